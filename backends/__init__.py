@@ -1,0 +1,1 @@
+"""Backends turn checked IR into artifacts, and may run them."""

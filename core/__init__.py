@@ -1,0 +1,1 @@
+"""The neutral middle of the compiler: facts in, checked IR and its analyses out."""

@@ -1,0 +1,293 @@
+"""The IR. This file is its specification; `verify` enforces it and `text` prints it.
+
+A kernel says what one thread does. Each `Var` is defined once, and is visible from there to the end of its block.
+Control flow is structured and has no jumps: the checker turns `break`, `continue` and `return` into conditions, and
+inlines device functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, assert_never
+
+from msgspec import Struct
+
+from lanewise.core.dtypes import DType
+from lanewise.core.source import Span
+
+MAX_RANK = 6
+GRID_AXES = 3
+MAX_PRIVATE_ELEMENTS = 4096
+
+
+class Node(Struct, frozen=True, tag=True, tag_field="node", omit_defaults=True):
+    pass
+
+
+# Operands
+
+
+class Var(Node, frozen=True, cache_hash=True):
+    id: int
+    dtype: DType
+
+
+class Const(Node, frozen=True, cache_hash=True):
+    """A value that its dtype holds exactly. It is kept as text so that NaN and -0.0 compare and serialise well."""
+
+    text: str
+    dtype: DType
+
+    @staticmethod
+    def of(dtype: DType, value: float) -> Const:
+        return Const(repr(float(value) if dtype.is_float else int(value)), dtype)
+
+    @property
+    def value(self) -> float:
+        return float(self.text) if self.dtype.is_float else int(self.text)
+
+
+Operand = Var | Const
+
+TRUE = Const.of(DType.BOOL, 1)
+FALSE = Const.of(DType.BOOL, 0)
+
+
+# Parameters and memory
+
+
+class Array(Node, frozen=True):
+    """A tensor parameter, or an array that a kernel allocates. Statements refer to it by its name, which is unique.
+
+    A dimension is a fixed extent, a name that every dimension so named must agree on, or None for any extent.
+    A tensor provider may also demand a `device`, or that the tensor be `contiguous`.
+    """
+
+    name: str
+    dtype: DType
+    dimensions: tuple[int | str | None, ...]
+    span: Span
+    space: Literal["global", "private"] = "global"
+    device: str | None = None
+    contiguous: bool = False
+
+
+class Scalar(Node, frozen=True):
+    name: str
+    var: Var
+    span: Span
+
+
+# Pure statements
+
+
+class Apply(Node, frozen=True):
+    """A row of `ops.OPS`."""
+
+    result: Var
+    op: str
+    operands: tuple[Operand, ...]
+    span: Span
+
+
+class Position(Node, frozen=True):
+    """Where the thread is, as an int32."""
+
+    result: Var
+    query: Literal["global_id", "grid_size"]
+    axis: int
+    span: Span
+
+
+class Extent(Node, frozen=True):
+    """The extent of one dimension of a tensor parameter, as an int32."""
+
+    result: Var
+    array: str
+    dimension: int
+    span: Span
+
+
+# Effects. An index has one 32- or 64-bit integer for each dimension, and elements have the array's own dtype.
+
+
+class Allocate(Node, frozen=True):
+    """Gives each thread a new private array of zeros, visible to the end of the block. Its extents are fixed."""
+
+    array: Array
+    span: Span
+
+
+class Load(Node, frozen=True):
+    result: Var
+    array: str
+    index: tuple[Operand, ...]
+    span: Span
+
+
+class Store(Node, frozen=True):
+    array: str
+    index: tuple[Operand, ...]
+    value: Operand
+    span: Span
+
+
+class Atomic(Node, frozen=True):
+    """A relaxed row of `ops.ATOMICS` on a tensor parameter. The result is the old value."""
+
+    result: Var
+    op: str
+    array: str
+    index: tuple[Operand, ...]
+    operands: tuple[Operand, ...]
+    span: Span
+
+
+class Check(Node, frozen=True):
+    """Faults unless the condition holds."""
+
+    kind: Literal["assertion", "division-by-zero"]
+    condition: Operand
+    message: str
+    span: Span
+
+
+class Print(Node, frozen=True):
+    """One line: its parts, joined with nothing between. No operand has a narrow dtype."""
+
+    parts: tuple[str | Operand, ...]
+    span: Span
+
+
+# Control flow
+
+
+class Block(Node, frozen=True):
+    statements: tuple[Statement, ...]
+    yields: tuple[Operand, ...] = ()
+
+
+class If(Node, frozen=True):
+    """Runs one block, whose yields become the results."""
+
+    results: tuple[Var, ...]
+    condition: Operand
+    then: Block
+    otherwise: Block
+    span: Span
+
+
+class Counter(Node, frozen=True):
+    """`index` goes from `start` towards `stop`, which it never reaches or passes. A step of zero gives no iterations.
+
+    All have one 32- or 64-bit integer dtype, except that the step is the signed dtype of that width.
+    """
+
+    index: Var
+    start: Operand
+    stop: Operand
+    step: Operand
+
+
+class Loop(Node, frozen=True):
+    """Repeats its body until the counter runs out, or until an iteration ends with `until` true. It has one or both.
+
+    The `carried` variables start as `initial` and then take the body's yields; their last values are the results.
+    `until` is evaluated in the body's scope, so a loop without a counter runs at least once.
+    """
+
+    results: tuple[Var, ...]
+    counter: Counter | None
+    carried: tuple[Var, ...]
+    initial: tuple[Operand, ...]
+    body: Block
+    until: Operand | None
+    span: Span
+
+
+Pure = Apply | Position | Extent
+Access = Load | Store | Atomic
+Statement = Apply | Position | Extent | Allocate | Load | Store | Atomic | Check | Print | If | Loop
+
+
+# Kernels
+
+
+class Formula(Node, frozen=True):
+    """Values that a launch computes from extents and scalar parameters, with integers that do not wrap.
+
+    The block holds only `Apply` and `Extent`. `text` is the source, for error messages.
+    """
+
+    block: Block
+    text: str
+    span: Span
+
+
+class Kernel(Node, frozen=True):
+    """`grid` yields one to three integers, and each requirement one boolean. `names` maps ids to users' names."""
+
+    name: str
+    parameters: tuple[Array | Scalar, ...]
+    body: Block
+    span: Span
+    names: dict[int, str] = {}
+    grid: Formula | None = None
+    requirements: tuple[Formula, ...] = ()
+
+    @property
+    def tensors(self) -> tuple[Array, ...]:
+        return tuple(parameter for parameter in self.parameters if isinstance(parameter, Array))
+
+    @property
+    def scalars(self) -> tuple[Scalar, ...]:
+        return tuple(parameter for parameter in self.parameters if isinstance(parameter, Scalar))
+
+    def __str__(self) -> str:
+        from lanewise.core.ir.text import kernel_text
+
+        return kernel_text(self)
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement in program order, each before those nested in it."""
+    pending = list(reversed(block.statements))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if isinstance(statement, If):
+            pending += reversed(statement.then.statements + statement.otherwise.statements)
+        elif isinstance(statement, Loop):
+            pending += reversed(statement.body.statements)
+
+
+def operands(statement: Statement) -> tuple[Operand, ...]:
+    """What a statement reads. For control flow that includes its blocks' yields, but not their statements."""
+    match statement:
+        case Apply():
+            return statement.operands
+        case Position() | Extent() | Allocate():
+            return ()
+        case Load():
+            return statement.index
+        case Store():
+            return (*statement.index, statement.value)
+        case Atomic():
+            return statement.index + statement.operands
+        case Check():
+            return (statement.condition,)
+        case Print():
+            return tuple(part for part in statement.parts if not isinstance(part, str))
+        case If():
+            return (statement.condition, *statement.then.yields, *statement.otherwise.yields)
+        case Loop(counter=counter, until=until):
+            bounds = (counter.start, counter.stop, counter.step) if counter else ()
+            return (*bounds, *statement.initial, *statement.body.yields, *((until,) if until else ()))
+        case _:
+            assert_never(statement)
+
+
+def results(statement: Statement) -> tuple[Var, ...]:
+    if isinstance(statement, If | Loop):
+        return statement.results
+    return (statement.result,) if isinstance(statement, Apply | Position | Extent | Load | Atomic) else ()

@@ -1,0 +1,1 @@
+"""What a launch must satisfy, and what a backend is told about it."""

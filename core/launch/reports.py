@@ -1,0 +1,37 @@
+"""The words of faults and printed lines, so that every backend uses the same ones."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import KernelFault
+
+_VERBS = {ir.Load: "reads", ir.Store: "writes", ir.Atomic: "updates"}
+
+
+def out_of_bounds(access: ir.Access, thread: Sequence[int], index: Sequence[int], shape: Sequence[int]) -> KernelFault:
+    element = f"{access.array}[{', '.join(map(str, index))}]"
+    message = f"thread {tuple(thread)} {_VERBS[type(access)]} {element}, but {access.array} has shape {tuple(shape)}"
+    return KernelFault("out-of-bounds", access.span, message)
+
+
+def failed_check(check: ir.Check, thread: Sequence[int]) -> KernelFault:
+    return KernelFault(check.kind, check.span, f"thread {tuple(thread)}: {check.message}")
+
+
+def printed_line(statement: ir.Print, values: Sequence[float]) -> str:
+    """`values` holds one number for each operand among the parts."""
+    remaining = iter(values)
+    return "".join(part if isinstance(part, str) else _number(next(remaining), part.dtype) for part in statement.parts)
+
+
+def _number(value: float, dtype: DType) -> str:
+    if dtype is DType.BOOL:
+        return "true" if value else "false"
+    if dtype is DType.FLOAT32 and math.isfinite(value):
+        # The fewest digits that name this float32, rather than all those of its float64 value.
+        candidates = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+        return repr(next(short for short in candidates if struct.pack("f", short) == struct.pack("f", value)))
+    return repr(float(value) if dtype.is_float else int(value))

@@ -1,0 +1,48 @@
+"""What a backend may assume when it lowers a kernel. It is coarse, so that many launches share one artifact."""
+
+from msgspec import Struct
+
+Option = bool | int | float | str
+
+
+class TensorHints(Struct, frozen=True):
+    """`order` lists the dimensions from the shortest stride to the longest.
+
+    The `round_` sets hold the dimensions whose extent or stride is a multiple of 16. `wide` offsets need 64 bits.
+    """
+
+    order: tuple[int, ...]
+    unit_strides: frozenset[int] = frozenset()
+    round_strides: frozenset[int] = frozenset()
+    round_extents: frozenset[int] = frozenset()
+    aligned: bool = False
+    wide: bool = True
+
+
+class AxisHints(Struct, frozen=True):
+    """The length of an axis of the lifted form.
+
+    `at_most` is a power of two, or None when the length is large or unknown. `multiple_of` is a power of two too,
+    or 0 when the length may vary from lane to lane or be zero.
+    """
+
+    at_most: int | None = None
+    multiple_of: int = 0
+
+
+class Assumptions(Struct, frozen=True):
+    """What holds for a family of launches. `proven` holds the sites of the lifted form that cannot fault."""
+
+    tensors: tuple[TensorHints, ...]
+    axes: tuple[AxisHints, ...]
+    proven: frozenset[int] = frozenset()
+    round_scalars: frozenset[str] = frozenset()
+    aliased: bool = True
+
+
+class Specialisation(Struct, frozen=True):
+    """`options` gives every option that the backend declares. With no `assumptions`, the artifact suits any launch."""
+
+    exact: bool = False
+    options: tuple[tuple[str, Option], ...] = ()
+    assumptions: Assumptions | None = None

@@ -1,0 +1,131 @@
+"""The lifted form: a kernel as array code. This file is its specification.
+
+Every value is an array over the axes that it varies with, and is broadcast along the rest. Axes 0 to 2 are the
+grid's, and each `Sweep` adds one. A consumer cuts the axes into tiles of any size, and must itself mask the lanes
+that lie past the end of an axis.
+
+There are no branches. Pure statements run on every lane, where they may compute nonsense that nothing uses, and an
+effect happens only where its mask holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lanewise.core import ir
+from lanewise.core.ir import Operand, Var
+from lanewise.core.source import Span
+
+Axes = frozenset[int]
+Mask = tuple[Var, ...]
+"""Booleans that must all hold. They are kept apart because each may vary with fewer axes than their conjunction."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An effect of the lanes where `mask` holds. `site` numbers the effects of a program from 0.
+
+    A load varies only with its index, so that lanes share it: it reads where `reach` holds (the terms of the mask
+    that vary with no other axis) and the index is in bounds, and gives any value elsewhere. Being out of bounds is a
+    fault only where the whole mask holds. For other effects `reach` is the mask.
+
+    An atomic or a print happens once for each lane of the grid and of the sweeps around it, whatever its operands
+    vary with. `result_used` is false for an atomic whose old value nothing reads.
+    """
+
+    statement: ir.Load | ir.Store | ir.Atomic | ir.Check | ir.Print
+    mask: Mask
+    reach: Mask = ()
+    site: int = 0
+    result_used: bool = True
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`result` combines `term` over the iterations of a sweep by a row of the op table, from that row's identity.
+
+    The term need not vary with the sweep's axis. In a contraction, the term is the product of two `factors` that both
+    vary with it and each vary with an axis that the other lacks; the body then need not define the term. Factors of
+    one 16-bit dtype stand for their exact float32 values. Ragged edges must be zeroed in both factors.
+    """
+
+    result: Var
+    op: str
+    term: Operand
+    factors: tuple[Var, Var] | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A loop whose iterations are independent but for its reductions, so that they can lie along `axis`.
+
+    `index` counts from 0 up to the greatest `count` among the lanes where `mask` holds. Counts are int32 or int64,
+    and never negative. Where the count varies, the body's masks and terms already allow for it. Sweeps that follow
+    one another with the same count may share an axis.
+    """
+
+    axis: int
+    index: Var
+    count: Operand
+    mask: Mask
+    body: Body
+    reductions: tuple[Reduction, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Carried:
+    current: Var
+    initial: Operand
+    next: Operand
+    result: Var
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A serial loop, which runs while any lane is both `live` and within `mask`.
+
+    A lane is live while `index`, which counts iterations from 0 and varies with nothing, is below `count`, and no
+    iteration has ended with `until` true. Carried values advance only in live lanes. The body's masks include `live`
+    wherever it varies with an axis.
+    """
+
+    index: Var
+    count: Operand | None
+    until: Operand | None
+    live: Var
+    mask: Mask
+    carried: tuple[Carried, ...]
+    body: Body
+    span: Span
+
+
+Step = ir.Apply | ir.Position | ir.Extent | ir.Allocate | Effect | Sweep | Repeat
+Body = tuple[Step, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A lifted kernel. Private arrays, loads from them and atomics' results vary with all three grid axes.
+
+    No sweep holds a private array's allocation or a store to one, a print, or an atomic whose result is used.
+    """
+
+    kernel: ir.Kernel
+    body: Body
+    varies: dict[Var, Axes]
+    names: dict[int, str]
+
+    def axes(self, *operands: Operand) -> Axes:
+        return frozenset().union(*(self.varies.get(x, ()) for x in operands if isinstance(x, Var)))
+
+
+def walk(body: Body) -> Iterator[Step]:
+    """Every step in program order, each before those nested in it."""
+    pending = list(reversed(body))
+    while pending:
+        step = pending.pop()
+        yield step
+        if isinstance(step, Sweep | Repeat):
+            pending += reversed(step.body)

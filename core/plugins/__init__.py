@@ -1,0 +1,1 @@
+"""The plugin contract, the registry that finds plugins, and capability negotiation."""

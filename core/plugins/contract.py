@@ -1,0 +1,157 @@
+"""What a plugin is. The built-in frontends, backends and hosts have no other access than this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from lanewise.core import facts
+    from lanewise.core.checked import CheckedKernel
+    from lanewise.core.launch.specialisation import Option, Specialisation
+    from lanewise.core.launch.views import Device, Geometry
+    from lanewise.core.source import Source
+
+CONTRACT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """The object that an entry point in `lanewise.frontends`, `lanewise.backends` or `lanewise.hosts` names.
+
+    `kind` is "frontend", "backend" or "host". Heavy imports belong in the factory, which runs only once the plugin is
+    chosen. A frontend lists the `suffixes` of its files, so that it can be chosen without being built.
+    """
+
+    kind: str
+    contract_version: int
+    id: str
+    factory: Callable[[], object]
+    summary: str = ""
+    suffixes: tuple[str, ...] = ()
+
+
+@runtime_checkable
+class Frontend(Protocol):
+    def read(self, source: Source, outer: Mapping[str, facts.Binding]) -> facts.Module:
+        """The facts of a source. Mistakes are diagnostics among the facts, never exceptions.
+
+        `outer` binds names that the text uses but does not bind, as when it is one function cut from a running
+        program (and so may be indented). The result's bindings include them.
+        """
+
+    def locate(self, module: str, importer: Path) -> Sequence[Path]:
+        """The files that an import might mean, best first."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """`ids` holds capability ids such as `gpu.atomic.add.float32`, and `options` each option's default.
+
+    `device` is the kind of memory that its tensors are in. A backend that `specialises` is asked to lower a kernel
+    again for each new family of launches.
+    """
+
+    ids: frozenset[str]
+    device: str = "cpu"
+    options: Mapping[str, Option] = field(default_factory=dict)
+    specialises: bool = False
+
+
+class Artifact(Struct, frozen=True):
+    """One module of a backend's output. `suffix` suits a file of its kind; the host chooses the rest of the name."""
+
+    suffix: str
+    content: bytes
+
+
+class Artifacts(Struct, frozen=True):
+    """All that `load` needs. The first module holds the kernel; `dependencies` are requirements of what runs it."""
+
+    backend: str
+    modules: tuple[Artifact, ...]
+    dependencies: tuple[str, ...] = ()
+
+
+@runtime_checkable
+class Backend(Protocol):
+    capabilities: Capabilities
+
+    def lower(self, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:
+        """Called only once negotiation has passed. It writes no file, and equal input gives byte-equal output."""
+
+
+Launcher = Callable[[Sequence[int], Sequence[float], int], None]
+"""Starts one launch, given the tensors' addresses, the scalars and a stream handle (0 is the default stream).
+
+Each scalar is a number that its dtype holds exactly. A fault is raised here or by the next `synchronize`.
+"""
+
+Executable = Callable[["Geometry"], Launcher]
+"""A loaded artifact. Work that depends on shapes alone is done here, once, so that launches stay cheap."""
+
+
+@runtime_checkable
+class Executor(Protocol):
+    """The optional half of a backend: running what it lowers."""
+
+    def require_toolchain(self) -> None:
+        """Raises a `PluginError` that names what to install, if anything is missing."""
+
+    def connect(self, device: Device) -> Connection:
+        """Raises a `LaunchError` that names the device, if it is missing."""
+
+
+class Connection(Protocol):
+    def load(self, artifacts: Artifacts) -> Executable: ...
+
+    def synchronize(self) -> None:
+        """Waits for every launch on this device, and raises the first fault that they recorded."""
+
+
+class Marker(Protocol):
+    """A point in a stream's work."""
+
+    def reached(self) -> bool: ...
+
+    def hold_back(self, stream: int) -> None:
+        """Makes another stream's later work wait for this point."""
+
+
+class DeviceBuffer(Protocol):
+    """Device memory, which is freed along with this object."""
+
+    address: int
+
+    def read(self) -> bytes: ...
+
+
+@runtime_checkable
+class DeviceConnection(Connection, Protocol):
+    """A connection to a device that has memory and streams of its own."""
+
+    def upload(self, data: bytes) -> DeviceBuffer: ...
+
+    def mark(self, stream: int) -> Marker | None:
+        """None while the stream is recording its work for later, rather than running it."""
+
+    def device_of(self, address: int) -> Device:
+        """Which device of this kind holds an address."""
+
+
+class Export(Struct, frozen=True):
+    """A kernel for a host to package, with the artifacts that suit any launch of it."""
+
+    kernel: CheckedKernel
+    specialisation: Specialisation
+    artifacts: Artifacts
+
+
+@runtime_checkable
+class Host(Protocol):
+    def package(self, name: str, exports: Sequence[Export]) -> Mapping[str, bytes]:
+        """A package's files, by relative path. Raises a `PluginError` for artifacts that this host cannot run."""

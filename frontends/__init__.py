@@ -1,0 +1,1 @@
+"""Frontends turn source text into facts."""

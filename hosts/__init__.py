@@ -1,0 +1,1 @@
+"""Hosts package artifacts for the programs that call them."""
