@@ -1,0 +1,1 @@
+"""From files, text and live functions to kernels that can be compiled."""

@@ -1,0 +1,99 @@
+"""Compiling a kernel for a backend: at once, or at each call that brings new dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lanewise.core.checked import CheckedKernel
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import LaunchError
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.contract import Executor
+from lanewise.core.plugins.negotiation import specialisation_for
+from lanewise.driver.definitions import Definition
+from lanewise.runtime import CompiledKernel, dtype_of
+
+_PLAIN_DTYPES = {bool: DType.BOOL, int: DType.INT32, float: DType.FLOAT32}
+
+
+def compile_definition(
+    definition: Definition, backend_id: str, meta: Mapping[str, object], exact: bool, options: Mapping[str, Any]
+) -> CompiledKernel | GenericKernel:
+    definition.require_sound()
+    integers, options = definition.checked_meta(meta), dict(options)
+
+    def compile_for(dtypes: Mapping[str, DType]) -> CompiledKernel:
+        checked = CheckedKernel(definition.specialise(dtypes, integers))
+        with definition.linker.library.quoting():
+            return CompiledKernel(checked, backend_id, exact=exact, options=options)
+
+    if not definition.survey.generic:
+        return compile_for({})
+    # Whatever does not depend on the dtypes is refused now, rather than at the first call.
+    backend = registry.backend(backend_id)
+    specialisation_for(backend_id, backend.capabilities, exact, options)
+    if isinstance(backend, Executor):
+        backend.require_toolchain()
+    return GenericKernel(definition, compile_for)
+
+
+class GenericKernel:
+    """A kernel with dtype variables. Each call runs the variant that its arguments choose."""
+
+    def __init__(self, definition: Definition, compile_for: Callable[[Mapping[str, DType]], CompiledKernel]) -> None:
+        survey = definition.survey
+        self._definition = definition
+        self._compile_for = compile_for
+        self._positions = {name: survey.parameters.index(name) for name in survey.generic}
+        self._variants: dict[tuple[object, ...], CompiledKernel] = {}
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+        given = {
+            name: arguments[position] if position < len(arguments) else keywords.get(name)
+            for name, position in self._positions.items()
+        }
+        key = tuple([(type(argument), dtype_of(argument)) for argument in given.values()])
+        variant = self._variants.get(key)
+        if variant is None:
+            variant = self._variants[key] = self._variant(dtypes_chosen(self._definition, given))
+        variant(*arguments, **keywords)
+
+    def _variant(self, dtypes: Mapping[str, DType]) -> CompiledKernel:
+        definition = self._definition
+        for name, variable in definition.survey.generic.items():
+            if variable not in dtypes:
+                raise LaunchError(f"{definition.name}: `{name}` needs a tensor or a number, to choose {variable}")
+        key = tuple(dtypes[variable] for variable in definition.dtype_variables)
+        if key not in self._variants:
+            self._variants[key] = self._compile_for(dtypes)
+        return self._variants[key]
+
+    def __repr__(self) -> str:
+        return f"<lanewise.GenericKernel {self._definition.name}[{', '.join(self._definition.dtype_variables)}]>"
+
+
+def dtypes_chosen(definition: Definition, arguments: Mapping[str, object]) -> dict[str, DType]:
+    """The dtype variables that these arguments settle.
+
+    Tensors decide first, then scalars that have a dtype, then plain numbers. So a scalar beside a tensor is converted
+    to the tensor's dtype, as it would be for a parameter that named that dtype.
+    """
+    chosen = {}
+    for variable in definition.dtype_variables:
+        generic = definition.survey.generic
+        given = {name: arguments.get(name) for name in generic if generic[name] == variable}
+        typed = {name: dtype for name, argument in given.items() if (dtype := dtype_of(argument))}
+        tensors = {name: dtype for name, dtype in typed.items() if getattr(given[name], "shape", None) != ()}
+        deciding = tensors or typed
+        if len(set(deciding.values())) > 1:
+            found = ", ".join(f"`{name}` is {dtype}" for name, dtype in deciding.items())
+            raise LaunchError(f"{definition.name}: these arguments must share the dtype {variable}, but {found}")
+        plain = [dtype for kind, dtype in _PLAIN_DTYPES.items() if kind in map(_plain_type, given.values())]
+        if candidates := list(deciding.values()) or plain:
+            chosen[variable] = candidates[-1]
+    return chosen
+
+
+def _plain_type(argument: object) -> type | None:
+    return next((kind for kind in _PLAIN_DTYPES if isinstance(argument, kind)), None)

@@ -1,0 +1,77 @@
+"""A marked function together with everything that it names."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, SupportsIndex
+
+from lanewise.core import facts, ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import CompileError, PluginError
+from lanewise.core.unit import Unit
+from lanewise.driver.linker import Linker
+
+if TYPE_CHECKING:
+    from lanewise.core.check import Survey
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    name: str
+    function: facts.Function
+    unit: Unit
+    linker: Linker
+
+    @cached_property
+    def survey(self) -> Survey:
+        from lanewise.core.check import survey
+
+        return survey(self.unit, self.function)
+
+    @property
+    def dtype_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.survey.generic.values()))
+
+    def require_sound(self) -> None:
+        """Raises the diagnostics that hold whatever the dtypes and meta."""
+        # The survey comes first because it is what makes the linker read the imported files.
+        if diagnostics := [*self.survey.diagnostics, *self.linker.diagnostics]:
+            raise CompileError(self.linker.library.quoted(diagnostics))
+
+    def checked_meta(self, meta: Mapping[str, object]) -> dict[str, int]:
+        known = self.survey.meta
+        checked = {}
+        for name, value in meta.items():
+            if name not in known:
+                reads = f"It reads {', '.join(known)}." if known else "It never calls gpu.meta."
+                raise PluginError(f"{self.name} has no meta {name!r}. {did_you_mean(str(name), known) or reads}")
+            if isinstance(value, bool) or not isinstance(value, SupportsIndex) or getattr(value, "shape", ()) != ():
+                raise PluginError(f"the meta {name!r} of {self.name} must be an integer, not {value!r}")
+            checked[name] = operator.index(value)
+        return checked
+
+    def specialise(self, dtypes: Mapping[str, DType], meta: Mapping[str, object]) -> ir.Kernel:
+        from lanewise.core.check import check_kernel
+
+        self.require_sound()
+        integers = self.checked_meta(meta)
+        if self.survey.kernel and not integers:
+            return self.survey.kernel
+        with self.linker.library.quoting():
+            if left_open := [name for name in self.dtype_variables if name not in dtypes]:
+                raise CompileError([self._open_dtypes(left_open)])
+            return check_kernel(self.unit, self.function, dtypes, integers)
+
+    def _open_dtypes(self, names: list[str]) -> Diagnostic:
+        example = ", ".join(f'"{name}": "float32"' for name in names)
+        return diagnose(
+            Problem.MISSING_TYPE,
+            self.function.span,
+            f"`{self.name}` has no single IR, because each call chooses the dtype {' and '.join(names)}",
+            f"Choose with ir_for(dtypes={{{example}}}), or --dtype {names[0]}=float32 on the command line.",
+        )

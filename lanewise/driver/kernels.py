@@ -1,0 +1,85 @@
+"""Kernels and device functions, as host code holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import Error, PluginError
+
+if TYPE_CHECKING:
+    from lanewise.core import ir
+    from lanewise.driver.definitions import Definition
+
+
+class Origin(Protocol):
+    """Where a marked function came from."""
+
+    def resolve(self) -> Definition:
+        """The function, with its names bound to what they mean now."""
+
+
+class Marked:
+    def __init__(self, name: str, origin: Origin) -> None:
+        self.name = self.__name__ = name
+        self.origin = origin
+
+    def __repr__(self) -> str:
+        return f"<lanewise.{type(self).__name__} {self.name}>"
+
+
+class Kernel(Marked):
+    """What one thread does. `compile` makes it something to call."""
+
+    def compile(
+        self, backend: str, *, meta: Mapping[str, int] | None = None, exact: bool = False, **options: Any
+    ) -> Callable[..., None]:
+        """The kernel on one backend. Call the result with the kernel's arguments, and `grid=` or `stream=` if needed.
+
+        `meta` sets the values of `gpu.meta`. `exact` forbids fusing and reordering float arithmetic.
+        """
+        from lanewise.driver.compiling import compile_definition
+
+        return compile_definition(self.origin.resolve(), backend, meta or {}, exact, options)
+
+    @property
+    def ir(self) -> ir.Kernel:
+        """The checked IR, whose `str` is readable. A kernel that leaves a dtype or a meta open needs `ir_for`."""
+        return self.ir_for()
+
+    def ir_for(self, *, dtypes: Mapping[str, str] | None = None, meta: Mapping[str, int] | None = None) -> ir.Kernel:
+        """The IR for one choice of dtypes and meta, as in `ir_for(dtypes={"T": "float16"})`."""
+        definition = self.origin.resolve()
+        definition.require_sound()
+        chosen = {}
+        for variable, dtype in (dtypes or {}).items():
+            if variable not in definition.dtype_variables:
+                known = ", ".join(definition.dtype_variables) or "none"
+                raise PluginError(f"{self.name} has no dtype variable {variable!r}; it has {known}")
+            chosen[variable] = dtype_named(getattr(dtype, "__name__", dtype))
+        return definition.specialise(chosen, meta or {})
+
+    def __call__(self, /, *arguments: object, **keywords: object) -> NoReturn:
+        raise Error(
+            f'{self.name} is a kernel, so compile it for a backend first: {self.name}.compile("simulator")(...)'
+        )
+
+    def __getitem__(self, grid: object) -> NoReturn:
+        raise Error(f'{self.name} takes its grid once compiled: {self.name}.compile("simulator")(..., grid=...)')
+
+    __iter__ = None  # or `__getitem__` would make a kernel look like a sequence
+
+
+class DeviceFunction(Marked):
+    """A helper that kernels and other device functions can call."""
+
+    def __call__(self, /, *arguments: object, **keywords: object) -> NoReturn:
+        raise Error(f"{self.name} is a device function, so only a kernel or another device function can call it")
+
+
+def dtype_named(name: object) -> DType:
+    try:
+        return DType(str(name))
+    except ValueError:
+        raise PluginError(f"{name!r} is not a dtype; the dtypes are {', '.join(DType)}") from None

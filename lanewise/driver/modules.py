@@ -1,0 +1,116 @@
+"""`load` and `parse`: the kernels of a source, which is read and never executed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from lanewise.core import facts
+from lanewise.core.diagnostics import Diagnostic, did_you_mean
+from lanewise.core.errors import CompileError
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.contract import Frontend
+from lanewise.core.source import Source
+from lanewise.core.unit import Unit
+from lanewise.driver.definitions import Definition
+from lanewise.driver.kernels import DeviceFunction, Kernel
+from lanewise.driver.linker import Linker
+from lanewise.driver.sources import read_source, text_source
+
+
+class Program:
+    """A source's marked functions, whether or not they are right."""
+
+    def __init__(self, source: Source, frontend: Frontend, path: Path) -> None:
+        self.linker = Linker(path)
+        self.unit: Unit = self.linker.link(source, frontend, path)
+        self.definitions = {
+            name: Definition(name, binding, self.unit, self.linker)
+            for name, binding in self.unit.facts.bindings.items()
+            if isinstance(binding, facts.Function)
+        }
+
+    @staticmethod
+    def read(path: Path) -> Program:
+        return Program(read_source(path, str(path)), registry.frontend_for(path), path)
+
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        # The surveys come first because they are what makes the linker read the imported files.
+        found = [each for definition in self.definitions.values() for each in definition.survey.diagnostics]
+        return self.linker.library.quoted(found + self.linker.diagnostics)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The origin of a function that was read from a source. It keeps the meaning that it had then."""
+
+    definition: Definition
+
+    def resolve(self) -> Definition:
+        return self.definition
+
+
+class Module:
+    """The kernels and device functions of one source, as attributes. `kernels` maps names to kernels."""
+
+    def __init__(self, program: Program) -> None:
+        if diagnostics := program.diagnostics():
+            raise CompileError(diagnostics)
+        self._program = program
+        self._members = {
+            name: (Kernel if definition.function.marker == "kernel" else DeviceFunction)(name, Loaded(definition))
+            for name, definition in program.definitions.items()
+        }
+        self.kernels: Mapping[str, Kernel] = MappingProxyType(
+            {name: member for name, member in self._members.items() if isinstance(member, Kernel)}
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if "_members" not in vars(self):  # a copy that is still being made
+            raise AttributeError(name)
+        if name not in self._members:
+            raise AttributeError(self._missing(name, self._members))
+        return self._members[name]
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self.kernels:
+            raise KeyError(self._missing(name, self.kernels))
+        return self.kernels[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.kernels
+
+    def __dir__(self) -> list[str]:
+        return ["kernels", *self._members]
+
+    def __repr__(self) -> str:
+        return f"<lanewise.Module {self._program.unit.facts.file}: {', '.join(self._members) or 'no kernels'}>"
+
+    def _missing(self, name: object, known: Mapping[str, object]) -> str:
+        hint = did_you_mean(str(name), known) or f"It has {', '.join(known) or 'none'}."
+        return f"{self._program.unit.facts.file} has no kernel {name!r}. {hint}"
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Reads a source file afresh. Raises one `CompileError` with everything that is wrong in it.
+
+    A relative path that the working folder lacks is looked for beside the calling file, as an import would be.
+    """
+    file = Path(path)
+    caller = sys._getframe(1).f_globals.get("__file__")
+    if caller and not os.path.exists(file) and os.path.exists(beside := Path(caller).parent / file):
+        file = beside
+    return Module(Program.read(file))
+
+
+def parse(text: str, language: str, *, file: str | os.PathLike[str] = "<source>") -> Module:
+    """Like `load`, for text in "python" or "typescript".
+
+    The text acts as if it were saved as `file`, which names it in diagnostics and anchors its imports.
+    """
+    return Module(Program(text_source(text, str(file)), registry.frontend(language), Path(file)))
