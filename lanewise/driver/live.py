@@ -1,0 +1,126 @@
+"""A decorated function in a running program: its text, and the objects that the text names."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from tokenize import TokenError
+from types import CodeType, FrameType, FunctionType
+from typing import TYPE_CHECKING
+
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import diagnose
+from lanewise.core.errors import CompileError, Error
+from lanewise.core.source import Source, Span
+from lanewise.driver.captures import Capture, capture
+from lanewise.driver.loops import Place, loop_variables
+
+if TYPE_CHECKING:
+    from lanewise.driver.definitions import Definition
+
+_IDENTIFIER = re.compile(r"[^\W\d]\w*")
+
+
+class LiveFunction:
+    """Names are looked up each time the function is resolved, as a call would look them up.
+
+    Two kinds of name keep the value that they had at the definition: a local that only annotations use, which is gone
+    by then, and a variable of a loop that made the function, which has moved on.
+    """
+
+    def __init__(self, function: object, marker: str) -> None:
+        """`marker` is the text of the decorator, for a function that was marked by a call instead."""
+        if not isinstance(function, FunctionType):
+            raise Error(f"only a function made by `def` can be marked, and {function!r} is not one")
+        code = function.__code__
+        self.name = code.co_name
+        self.marker = marker
+        self.source = _source_of(code)
+        self._globals = function.__globals__
+        self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self._names = frozenset(_IDENTIFIER.findall(unicodedata.normalize("NFKC", self.source.text))) - {self.name}
+
+        frames = [frame for frame in _stack() if frame.f_globals is self._globals]
+        self._places = tuple(
+            Place(linecache.getlines(frame.f_code.co_filename), frame.f_lineno or 0) for frame in frames
+        )
+        self._locals: dict[str, Capture] = {}
+        for frame in reversed(frames):
+            self._locals |= _enclosing_locals(frame, code, self._names - self._cells.keys())
+        self._at_definition = self._look_up()
+
+    @property
+    def span(self) -> Span:
+        line = self.source.text.partition("\n")[0]
+        number = self.source.first_line
+        return Span(self.source.file, number, len(line) - len(line.lstrip()) + 1, number, len(line) + 1)
+
+    def captures(self) -> Mapping[str, Capture]:
+        now = self._look_up()
+        if changed := {name for name, then in self._at_definition.items() if now.get(name) != then}:
+            # What has been deleted since, as in `del SCALE`, also keeps its value.
+            kept = changed & loop_variables(self._places) | changed - now.keys()
+            now |= {name: self._at_definition[name] for name in kept}
+        return now
+
+    def resolve(self) -> Definition:
+        from lanewise.driver.live_linker import LiveLinker
+
+        return LiveLinker(self).define(self)
+
+    def _look_up(self) -> dict[str, Capture]:
+        found = {}
+        for name in self._names:
+            if name in self._cells:
+                with suppress(ValueError):  # the variable is not set yet
+                    found[name] = capture(self._cells[name].cell_contents)
+            elif name in self._locals:
+                found[name] = self._locals[name]
+            elif name in self._globals:
+                found[name] = capture(self._globals[name])
+        return found
+
+
+def _source_of(code: CodeType) -> Source:
+    with suppress(OSError, SyntaxError, TokenError):
+        lines, first_line = inspect.getsourcelines(code)
+        text = "".join(lines)
+        # Generated code may claim the name of a file that holds something else.
+        heading = "lambda" if code.co_name == "<lambda>" else rf"\bdef[\s\\]+{re.escape(code.co_name)}\b"
+        if re.search(heading, unicodedata.normalize("NFKC", text)):
+            return Source(code.co_filename, text, first_line)
+    span = Span(code.co_filename, code.co_firstlineno, 1, code.co_firstlineno, 1)
+    message = f"the source of `{code.co_name}` cannot be found, as happens with exec and in a plain REPL"
+    help = 'Define it in a file or a notebook, or pass its text to lanewise.parse(text, language="python").'
+    raise CompileError([diagnose(Problem.UNREADABLE_SOURCE, span, message, help)])
+
+
+def _stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _enclosing_locals(frame: FrameType, code: CodeType, names: frozenset[str]) -> dict[str, Capture]:
+    """Those of `names` that are variables of a frame, if the function's definition lies within the frame's code."""
+    scope = frame.f_code
+    if not code.co_qualname.startswith(f"{scope.co_qualname}."):
+        return {}
+    if not scope.co_flags & inspect.CO_OPTIMIZED:
+        # A class body, whose names the annotations see but the function's body does not.
+        return {name: capture(frame.f_locals[name]) for name in (names - set(code.co_names)) & frame.f_locals.keys()}
+    wanted = names & {*scope.co_varnames, *scope.co_cellvars, *scope.co_freevars}
+    if not wanted:
+        return {}
+    variables = frame.f_locals
+    found = {name: capture(variables[name]) for name in wanted if name in variables}
+    if sys.version_info < (3, 13):
+        # Here `f_locals` is a copy that the frame holds on to, which would keep alive what the function later drops.
+        variables.clear()
+    return found

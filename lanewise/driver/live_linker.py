@@ -1,0 +1,111 @@
+"""Linking a live function to the objects that it names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from itertools import accumulate
+from pathlib import Path
+
+from lanewise.core import facts
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import diagnose
+from lanewise.core.errors import CompileError
+from lanewise.core.plugins import registry
+from lanewise.core.source import Source, Span
+from lanewise.core.unit import Unit
+from lanewise.driver.captures import Capture, ForeignType, Reference, capture
+from lanewise.driver.definitions import Definition
+from lanewise.driver.kernels import Marked
+from lanewise.driver.linker import Linker, Provided
+from lanewise.driver.live import LiveFunction
+from lanewise.driver.modules import Module, Program
+from lanewise.driver.sources import text_source
+from lanewise.driver.spans import with_spans
+
+_LANEWISE = "_lanewise_"
+
+
+class LiveLinker:
+    """Gives each live function and module one unit, so that a cycle of calls is seen to be one."""
+
+    def __init__(self, root: LiveFunction) -> None:
+        self._linker = Linker(Path(root.source.file))
+        self._units: dict[object, Unit] = {}
+
+    def define(self, live: LiveFunction) -> Definition:
+        unit = self._function_unit(live)
+        function = unit.facts.bindings.get(live.name)
+        if not isinstance(function, facts.Function):
+            help = "Write `def`, with the marker as its only decorator."
+            refusal = diagnose(Problem.BAD_MARKER, live.span, f"`{live.name}` cannot be marked", help)
+            raise CompileError(self._linker.library.quoted(self._linker.diagnostics or [refusal]))
+        return Definition(live.name, function, unit, self._linker)
+
+    def _function_unit(self, live: LiveFunction) -> Unit:
+        if live not in self._units:
+            file, text = live.source.file, text_source(live.source.text, live.source.file).text
+            source = Source(file, text, live.source.first_line)
+            listing = self._linker.library.add(source)
+            provided = self._linker.provided_for(Path(os.path.realpath(file)))
+            scope = _Scope(self, live.captures(), live.span, provided)
+            if text.lstrip().startswith(("def", "async")):
+                indent = text[: len(text) - len(text.lstrip())]
+                source = Source(file, f"{indent}@{_LANEWISE}.{live.marker}\n{text}", source.first_line - 1)
+                scope.bindings[_LANEWISE] = facts.Import(live.span, "lanewise")
+            module = registry.frontend("python").read(source, scope.bindings)
+            self._linker.diagnostics += module.diagnostics
+            self._units[live] = Unit(module, scope.imported, provided, listing.excerpt)
+        return self._units[live]
+
+    def unit_of(self, target: object, span: Span, provided: Provided) -> Unit:
+        """The unit that holds a marked function, or that stands for a module."""
+        if isinstance(target, Marked) and isinstance(target.origin, LiveFunction):
+            return self._function_unit(target.origin)
+        if isinstance(target, Marked | Module):
+            loaded: Definition | Program = target.origin.resolve() if isinstance(target, Marked) else target._program
+            self._linker.library.include(loaded.linker.library)
+            return loaded.unit
+        if target not in self._units:
+            members = {name: capture(value) for name, value in list(vars(target).items())}
+            scope = _Scope(self, members, span, provided)
+            name = vars(target).get("__name__", "a module")
+            self._units[target] = Unit(facts.Module(name, scope.bindings), scope.imported, provided)
+        return self._units[target]
+
+
+class _Scope:
+    """Captures as bindings. What has a unit of its own is imported by a key that no real module has."""
+
+    def __init__(self, linker: LiveLinker, captures: Mapping[str, Capture], span: Span, provided: Provided) -> None:
+        self._linker, self._span, self._provided = linker, span, provided
+        self._targets: dict[str, object] = {}
+        self.bindings: dict[str, facts.Binding] = {}
+        for name, captured in sorted(captures.items()):
+            self.bindings[name] = with_spans(self._bind(name, captured), lambda _: span)
+
+    def imported(self, key: str) -> Unit | None:
+        return self._linker.unit_of(self._targets[key], self._span, self._provided) if key in self._targets else None
+
+    def _bind(self, name: str, captured: Capture) -> facts.Binding:
+        key = f"<{name}>"
+        match captured:
+            case Reference(target):
+                self._targets[key] = target
+                return facts.Import(self._span, key, (target.name,) if isinstance(target, Marked) else ())
+            case ForeignType(_, type_name, dimensions):
+                module = self._provider_of(captured)
+                if module is None:
+                    return facts.Opaque(self._span, "a host class that no tensor provider describes")
+                if not dimensions:
+                    return facts.Import(self._span, module, (type_name,))
+                self.bindings[key] = facts.Import(self._span, module, (type_name,))
+                named = facts.NamedType(self._span, facts.Global(self._span, (key,)), dimensions)
+                return facts.Alias(self._span, named)
+            case _:
+                return captured
+
+    def _provider_of(self, foreign: ForeignType) -> str | None:
+        """A class knows only the module that defines it, but a provider may name a package that exports it."""
+        packages = accumulate(foreign.module.split("."), lambda package, part: f"{package}.{part}")
+        return next((package for package in packages if self._provided(package, foreign.name)), None)
