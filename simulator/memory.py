@@ -1,0 +1,68 @@
+"""Addresses and layouts as NumPy arrays."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lanewise.core.dtypes import DType
+from lanewise.simulator.spellings import NUMPY_DTYPES, Values, bits_of
+
+
+class Memory(NamedTuple):
+    """A tensor. `flat` runs from its lowest address to its highest, and has its first element at `origin`."""
+
+    flat: Values
+    origin: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def zeros(dtype: np.dtype[np.generic], shape: Sequence[int]) -> "Memory":
+        strides = tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
+        return Memory(np.zeros(math.prod(shape), dtype), 0, tuple(shape), strides)
+
+    def view(self, start: int, shape: Sequence[int], strides: Sequence[int]) -> Values:
+        """`start` and `strides` count elements of `flat`."""
+        size = self.flat.itemsize
+        return np.ndarray(shape, self.flat.dtype, self.flat, start * size, [stride * size for stride in strides])
+
+    def whole(self) -> Values:
+        return self.view(self.origin, self.shape, self.strides)
+
+
+def offsets(start: int, index: Sequence[Values], strides: Sequence[int]) -> Values:
+    """Where elements are in `Memory.flat`, in 64 bits."""
+    total = np.int64(start) if start or not index else None
+    for position, stride in sorted(zip(index, strides, strict=True), key=lambda pair: pair[0].size):
+        term = position.astype(np.int64, copy=False)
+        term = term if stride == 1 else term * stride
+        total = term if total is None else total + term
+    return total
+
+
+def within(position: Values, extent: int) -> bool:
+    """Read as unsigned, a negative index is beyond any extent."""
+    return bool(bits_of(position).max() < extent)
+
+
+def outside(position: Values, extent: int) -> Values:
+    return bits_of(position) >= extent
+
+
+class Placement:
+    """A tensor's layout, ready to be laid over any address."""
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+        self._dtype, self._shape, self._strides = NUMPY_DTYPES[dtype], shape, strides
+        reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+        self._origin = -sum(reach for reach in reaches if reach < 0)
+        self._bytes = None if 0 in shape else ctypes.c_char * ((sum(map(abs, reaches)) + 1) * dtype.itemsize)
+
+    def at(self, address: int) -> Memory:
+        if self._bytes is None:
+            return Memory.zeros(self._dtype, self._shape)
+        raw = self._bytes.from_address(address - self._origin * self._dtype.itemsize)
+        return Memory(np.frombuffer(raw, self._dtype), self._origin, self._shape, self._strides)  # type: ignore[call-overload]

@@ -1,0 +1,208 @@
+"""The reference engine: the structured IR as written, one lane for each thread, with no lifting and no proofs.
+
+A branch or a loop holds only the lanes that are in it, so no other lane can load, store or report. A value has one
+element for each of those lanes, or is a scalar that they share.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, assert_never
+
+import numpy as np
+
+from lanewise.core import ir
+from lanewise.core.launch import reports
+from lanewise.core.launch.views import Geometry, Grid
+from lanewise.simulator import atomics
+from lanewise.simulator.lifetimes import Lifetimes, Usage, lifetimes, variables
+from lanewise.simulator.memory import Memory, offsets, outside, within
+from lanewise.simulator.spellings import NUMPY_DTYPES, Values, bits_of, scalar, spelling
+from lanewise.simulator.threads import Halt, Run, Thread, Threads, Transcript, consecutive_box, private_shape, run_boxes
+
+_MOST_LANES = 1 << 14
+_VALUE_BYTES = 6 << 20
+
+
+class Reference:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.kernel = kernel
+        self.threads = Threads(kernel)
+        self.lifetimes: dict[int, Lifetimes] = {}  # by the identity of a block
+        peak = self._study(kernel.body).peak
+        self._lanes = max(1, min(_MOST_LANES, self.threads.most_at_once, _VALUE_BYTES // (8 * peak + 1)))
+
+    def _study(self, block: ir.Block, until: ir.Operand | None = None) -> Lifetimes:
+        usages = []
+        for statement in block.statements:
+            reads, peak = variables(ir.operands(statement)), 0
+            if isinstance(statement, ir.If):
+                then, otherwise = self._study(statement.then), self._study(statement.otherwise)
+                reads = variables([statement.condition]) | then.free | otherwise.free
+                peak = max(then.peak, otherwise.peak)
+            elif isinstance(statement, ir.Loop):
+                body, counter = self._study(statement.body, statement.until), statement.counter
+                reads = body.free - {*statement.carried, counter and counter.index} | variables(statement.initial)
+                reads |= variables((counter.start, counter.stop, counter.step) if counter else ())
+                peak = 2 * body.peak  # leaving lanes makes a copy of the rest
+            usages.append(Usage(reads, ir.results(statement), peak))
+        self.lifetimes[id(block)] = lifetimes(usages, (*block.yields, until))
+        return self.lifetimes[id(block)]
+
+    def prepare(self, geometry: Geometry) -> Run:
+        box = consecutive_box(geometry.grid, self._lanes)
+
+        def run(tensors: Sequence[Memory], scalars: Sequence[Values]) -> None:
+            memories = {array.name: memory for array, memory in zip(self.kernel.tensors, tensors, strict=True)}
+            arguments = {parameter.var: value for parameter, value in zip(self.kernel.scalars, scalars, strict=True)}
+
+            def run_box(first: Thread, extents: Thread, transcript: Transcript) -> None:
+                ids = np.indices(extents, np.int32).reshape(ir.GRID_AXES, -1) + np.array(first, np.int32)[:, None]
+                interpreter = _Interpreter(self, geometry.grid, ids, memories, {}, transcript)
+                interpreter.block(self.kernel.body, _Lanes(np.arange(ids.shape[1]), dict(arguments)))
+
+            run_boxes(geometry.grid, box, run_box)
+
+        return run
+
+
+class _Lanes(NamedTuple):
+    """Some threads of a box, by their numbers in it, and the values that they can see."""
+
+    numbers: Values
+    values: dict[ir.Var, Values]
+
+    def read(self, operand: ir.Operand) -> Values:
+        return self.values[operand] if isinstance(operand, ir.Var) else scalar(operand.dtype, operand.value)
+
+    def spread(self, value: Values) -> Values:
+        return value if value.ndim else np.full(len(self.numbers), value)
+
+    def only(self, chosen: Values, visible: Iterable[ir.Var]) -> "_Lanes":
+        if len(chosen) == len(self.numbers):
+            return _Lanes(self.numbers, {var: self.values[var] for var in visible})
+        return _Lanes(self.numbers[chosen], {var: _pick(self.values[var], chosen) for var in visible})
+
+
+def _pick(value: Values, chosen: Values) -> Values:
+    return value[chosen] if value.ndim else value
+
+
+def _trip_count(start: Values, stop: Values, step: Values) -> Values:
+    """Unsigned, since the distance between two integers may not fit their own type."""
+    distance = bits_of(np.where(step > 0, stop - start, start - stop))
+    runs = np.where(step > 0, start < stop, (step < 0) & (start > stop))
+    return np.where(runs, (distance - 1) // bits_of(np.abs(step)) + 1, 0)
+
+
+@dataclass
+class _Interpreter:
+    """Runs one box. `ids` has a row for each axis, and a private array has a last dimension for the box's threads."""
+
+    engine: Reference
+    grid: Grid
+    ids: Values
+    tensors: dict[str, Memory]
+    private: dict[str, Memory]
+    transcript: Transcript
+
+    def block(self, block: ir.Block, lanes: _Lanes) -> list[Values]:
+        for statement, dying in zip(block.statements, self.engine.lifetimes[id(block)].dying, strict=True):
+            lanes.values.update(zip(ir.results(statement), self._statement(statement, lanes), strict=True))
+            for var in dying:
+                del lanes.values[var]
+        return [lanes.read(operand) for operand in block.yields]
+
+    def _statement(self, statement: ir.Statement, lanes: _Lanes) -> Sequence[Values]:
+        match statement:
+            case ir.Apply(result, op, operands):
+                return [spelling(op, operands[-1].dtype, result.dtype)(*map(lanes.read, operands))]
+            case ir.Position(query=query, axis=axis):
+                return [self.ids[axis][lanes.numbers] if query == "global_id" else np.int32(self.grid[axis])]
+            case ir.Extent(array=name, dimension=dimension):
+                return [np.int32(self.tensors[name].shape[dimension])]
+            case ir.Allocate(array):
+                shape = (*private_shape(array), self.ids.shape[1])
+                self.private[array.name] = Memory.zeros(NUMPY_DTYPES[array.dtype], shape)
+            case ir.Load():
+                flat, where = self._locate(statement, lanes)
+                return [flat[where]]
+            case ir.Store():
+                flat, where = self._locate(statement, lanes)
+                flat[lanes.spread(where)] = lanes.read(statement.value)
+            case ir.Atomic():
+                flat, where = self._locate(statement, lanes)
+                values = [lanes.read(operand) for operand in statement.operands]
+                return [atomics.fetch_and_update(statement.op, flat, lanes.spread(where), values)]
+            case ir.Check():
+                holds = lanes.read(statement.condition)
+                if not holds.all():
+                    thread = self._thread(lanes, holds.argmin())
+                    raise Halt(thread, reports.failed_check(statement, thread[: self.engine.threads.named_axes]))
+            case ir.Print():
+                values = [lanes.spread(lanes.read(operand)) for operand in ir.operands(statement)]
+                self.transcript.add(statement, list(self.ids[:, lanes.numbers]), values)
+            case ir.If():
+                return self._branch(statement, lanes)
+            case ir.Loop():
+                return self._loop(statement, lanes)
+            case _:
+                assert_never(statement)
+        return ()
+
+    def _thread(self, lanes: _Lanes, lane: int) -> Thread:
+        return tuple(self.ids[:, lanes.numbers[lane]].tolist())
+
+    def _locate(self, access: ir.Access, lanes: _Lanes) -> tuple[Values, Values]:
+        index = [lanes.read(operand) for operand in access.index]
+        is_private = access.array in self.private
+        memory = (self.private if is_private else self.tensors)[access.array]
+        shape = memory.shape[: len(index)]
+        if not all(map(within, index, shape)):
+            lane = np.any([lanes.spread(beyond) for beyond in map(outside, index, shape)], axis=0).argmax()
+            thread, element = self._thread(lanes, lane), [int(_pick(position, lane)) for position in index]
+            raise Halt(thread, reports.out_of_bounds(access, thread[: self.engine.threads.named_axes], element, shape))
+        return memory.flat, offsets(memory.origin, [*index, lanes.numbers] if is_private else index, memory.strides)
+
+    def _branch(self, branch: ir.If, lanes: _Lanes) -> Sequence[Values]:
+        condition = lanes.spread(lanes.read(branch.condition))
+        results = [np.empty(len(condition), NUMPY_DTYPES[var.dtype]) for var in branch.results]
+        for block, taken in ((branch.then, condition), (branch.otherwise, ~condition)):
+            chosen = np.flatnonzero(taken)
+            if len(chosen):
+                yields = self.block(block, lanes.only(chosen, self.engine.lifetimes[id(block)].free))
+                for result, value in zip(results, yields, strict=True):
+                    result[chosen] = value
+        return results
+
+    def _loop(self, loop: ir.Loop, outer: _Lanes) -> Sequence[Values]:
+        results = [np.empty(len(outer.numbers), NUMPY_DTYPES[var.dtype]) for var in loop.results]
+        places = np.arange(len(outer.numbers))
+        counter = loop.counter
+        own = {*loop.carried, *([counter.index] if counter else [])}
+        lanes = outer.only(places, self.engine.lifetimes[id(loop.body)].free - own)
+        lanes.values.update(zip(loop.carried, map(outer.read, loop.initial), strict=True))
+        visible = [*lanes.values, *own.difference(loop.carried)]
+        done: Values = np.False_
+        trips = step = done
+        if counter:
+            start, stop, step = map(outer.read, (counter.start, counter.stop, counter.step))
+            trips = _trip_count(start, stop, step)
+            lanes.values[counter.index], step = start, step.astype(start.dtype)
+        iteration = 0
+        while True:
+            if counter:
+                done = done | (trips == iteration)
+            if done.any():
+                leaving, staying = np.flatnonzero(lanes.spread(done)), np.flatnonzero(~lanes.spread(done))
+                for result, var in zip(results, loop.carried, strict=True):
+                    result[places[leaving]] = _pick(lanes.values[var], leaving)
+                if not len(staying):
+                    return results
+                lanes = lanes.only(staying, visible)
+                places, trips, step = places[staying], _pick(trips, staying), _pick(step, staying)
+            yields = self.block(loop.body, lanes)
+            done = lanes.read(loop.until) if loop.until else np.False_
+            lanes.values.update(zip(loop.carried, yields, strict=True))
+            if counter:
+                lanes.values[counter.index] = lanes.values[counter.index] + step
+            iteration += 1
