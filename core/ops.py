@@ -57,6 +57,11 @@ class Op:
     identity: Callable[[DType], float] | None = None
     composition: Callable[..., Any] | None = None
 
+    def identity_of(self, dtype: DType) -> float:
+        if self.identity is None:
+            raise ValueError(f"{self.id} has no identity")
+        return self.identity(dtype)
+
     def reorders(self, dtype: DType, *, exact: bool) -> bool:
         """Whether a chain of this operation may be regrouped and reordered."""
         if not (self.commutative and self.associative and self.identity):

@@ -31,11 +31,16 @@ class AxisHints(Struct, frozen=True):
 
 
 class Assumptions(Struct, frozen=True):
-    """What holds for a family of launches. `proven` holds the sites of the lifted form that cannot fault."""
+    """What holds for a family of launches.
+
+    `proven` holds the sites of the lifted form that cannot fault. `natural_divisions` holds the result ids of integer
+    divisions and remainders whose dividend is never negative and whose divisor is positive.
+    """
 
     tensors: tuple[TensorHints, ...]
     axes: tuple[AxisHints, ...]
     proven: frozenset[int] = frozenset()
+    natural_divisions: frozenset[int] = frozenset()
     round_scalars: frozenset[str] = frozenset()
     aliased: bool = True
 

@@ -105,6 +105,16 @@ Step = ir.Apply | ir.Position | ir.Extent | ir.Allocate | Effect | Sweep | Repea
 Body = tuple[Step, ...]
 
 
+@dataclass(frozen=True)
+class Progression:
+    """A loop variable of the source: it lies from `start` towards `stop` wherever `mask` holds."""
+
+    start: Operand
+    stop: Operand
+    step: Operand
+    mask: Mask
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """A lifted kernel. Private arrays, loads from them and atomics' results vary with all three grid axes.
@@ -116,6 +126,7 @@ class Program:
     body: Body
     varies: dict[Var, Axes]
     names: dict[int, str]
+    progressions: dict[Var, Progression]
 
     def axes(self, *operands: Operand) -> Axes:
         return frozenset().union(*(self.varies.get(x, ()) for x in operands if isinstance(x, Var)))
@@ -129,3 +140,38 @@ def walk(body: Body) -> Iterator[Step]:
         yield step
         if isinstance(step, Sweep | Repeat):
             pending += reversed(step.body)
+
+
+def effects(body: Body) -> Iterator[Effect]:
+    return (step for step in walk(body) if isinstance(step, Effect))
+
+
+def reads(step: Step) -> tuple[Operand, ...]:
+    """The values that a step uses. For a loop that includes what its body hands back, but not the body's steps."""
+    match step:
+        case Effect():
+            return ir.operands(step.statement) + step.mask
+        case Sweep():
+            terms = (x for reduction in step.reductions for x in reduction.factors or (reduction.term,))
+            return (step.count, *step.mask, *terms)
+        case Repeat():
+            passed = (x for carried in step.carried for x in (carried.initial, carried.next))
+            return (*(x for x in (step.count, step.until) if x), *step.mask, *passed)
+        case _:
+            return ir.operands(step)
+
+
+def defines(step: Step) -> tuple[Var, ...]:
+    match step:
+        case Effect():
+            return ir.results(step.statement)
+        case Sweep():
+            return (step.index, *(reduction.result for reduction in step.reductions))
+        case Repeat():
+            return (step.index, step.live, *(x for carried in step.carried for x in (carried.current, carried.result)))
+        case _:
+            return ir.results(step)
+
+
+def definitions(body: Body) -> dict[Var, Step]:
+    return {var: step for step in walk(body) for var in defines(step)}

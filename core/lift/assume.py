@@ -1,0 +1,88 @@
+"""Boils one launch down to the assumptions that a backend may lower under."""
+
+from collections.abc import Sequence
+
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.launch.specialisation import Assumptions, AxisHints, TensorHints
+from lanewise.core.launch.views import Geometry, Layout
+from lanewise.core.lift import form
+from lanewise.core.lift.form import Effect, Program, Sweep
+from lanewise.core.lift.intervals import Interval
+from lanewise.core.lift.ranges import Ranges, slice_of
+
+# Few distinct hints mean few artifacts: longer axes all look alike, and only these divisors are told apart.
+_LONG_AXIS = 1 << 22
+_ROUND = 16
+_DIVISORS = (256, _ROUND, 1)
+
+
+def deciding_scalars(program: Program) -> tuple[int, ...]:
+    """The positions of the scalar parameters that `assume` reads."""
+    needed = slice_of(program).needed
+    scalars = enumerate(program.kernel.scalars)
+    return tuple(place for place, scalar in scalars if scalar.var in needed and not scalar.var.dtype.is_float)
+
+
+def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> Assumptions:
+    """`scalars` holds a value for every scalar parameter."""
+    ranges, steps = Ranges(program, geometry, scalars), slice_of(program)
+    lengths = {axis: Interval(size, size) for axis, size in enumerate(geometry.grid)}
+    lengths |= {sweep.axis: ranges.of(sweep.count) for sweep in steps.sweeps}
+    shapes = {**steps.private_shapes, **ranges.shapes}
+    divisions = ((step.result.id, *map(ranges.of, step.operands)) for step in steps.divisions)
+    return Assumptions(
+        tensors=tuple(map(_tensor_hints, geometry.layouts)),
+        axes=tuple(_axis_hints(lengths[axis]) for axis in range(len(lengths))),
+        proven=frozenset(effect.site for effect in steps.effects if _cannot_fault(effect, ranges, shapes)),
+        natural_divisions=frozenset(id for id, a, b in divisions if a.low >= 0 and b.low > 0),
+        round_scalars=frozenset(
+            program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % _ROUND == 0
+        ),
+        aliased=geometry.aliased,
+    )
+
+
+def assume_nothing(program: Program) -> Assumptions:
+    """What holds for every launch. The order of dimensions is a guess, on which only speed depends."""
+    sweeps = {step.axis for step in form.walk(program.body) if isinstance(step, Sweep)}
+    tensors = (TensorHints(order=tuple(reversed(range(len(each.dimensions))))) for each in program.kernel.tensors)
+    return Assumptions(tuple(tensors), (AxisHints(),) * (ir.GRID_AXES + len(sweeps)))
+
+
+def _cannot_fault(effect: Effect, ranges: Ranges, shapes: dict[str, Sequence[object]]) -> bool:
+    statement = effect.statement
+    limits: Sequence[tuple[int, int]]
+    if isinstance(statement, ir.Print):
+        return True
+    if isinstance(statement, ir.Check):
+        operands, limits = [statement.condition], [(1, 1)]
+    else:
+        operands = list(statement.index)
+        limits = [(0, extent - 1) for extent in shapes[statement.array] if isinstance(extent, int)]
+
+    def hold(values: Sequence[Interval]) -> bool:
+        return all(value.within(*limit) for value, limit in zip(values, limits, strict=True))
+
+    return hold([ranges.of(x) for x in operands]) or hold(ranges.where(effect.reach, operands))
+
+
+def _axis_hints(length: Interval) -> AxisHints:
+    at_most = 1 << (max(length.high, 1) - 1).bit_length() if length.high <= _LONG_AXIS else None
+    if length.low != length.high or length.low <= 0:
+        return AxisHints(at_most)
+    divisors = (at_most or _DIVISORS[0], *_DIVISORS)
+    return AxisHints(at_most, next(divisor for divisor in divisors if length.low % divisor == 0))
+
+
+def _tensor_hints(layout: Layout) -> TensorHints:
+    shape, strides, dimensions = layout.shape, layout.strides, range(len(layout.shape))
+    reach = sum(abs(stride) * max(extent - 1, 1) for extent, stride in zip(shape, strides, strict=True))
+    return TensorHints(
+        order=tuple(sorted(dimensions, key=lambda d: (shape[d] <= 1 or strides[d] == 0, abs(strides[d]), -d))),
+        unit_strides=frozenset(d for d in dimensions if strides[d] == 1),
+        round_strides=frozenset(d for d in dimensions if strides[d] % _ROUND == 0),
+        round_extents=frozenset(d for d in dimensions if shape[d] % _ROUND == 0),
+        aligned=layout.aligned,
+        wide=reach > DType.INT32.greatest,
+    )

@@ -1,0 +1,138 @@
+"""Builds the pure steps of the lifted form: each is simplified, made once, and placed outside every loop it can be."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
+from lanewise.core.lift.form import Mask, Step
+from lanewise.core.lift.intervals import OPPOSITES
+from lanewise.core.ops import OPS
+from lanewise.core.source import Span
+
+# A longer conjunction stays whole, or a run of early returns would make masks grow with the kernel.
+_MAX_CONJUNCTS = 12
+
+
+class Variables:
+    """Hands out the variables of a lifted program, and keeps the names that users gave them."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._ids = count(1 + max((scalar.var.id for scalar in kernel.scalars), default=-1))
+        self.names = {scalar.var.id: scalar.name for scalar in kernel.scalars}
+
+    def fresh(self, dtype: DType, name: str | None = None) -> Var:
+        var = Var(next(self._ids), dtype)
+        self.name(var, name)
+        return var
+
+    def name(self, operand: Operand, name: str | None) -> None:
+        if name and isinstance(operand, Var):
+            self.names.setdefault(operand.id, name)
+
+
+class Builder:
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
+        self.scopes: list[list[Step]] = [[]]
+        self._depths: dict[Operand, int] = {}
+        self._made: dict[object, Var] = {}
+        self._sources: dict[Operand, ir.Pure] = {}
+
+    def local(self, dtype: DType, name: str | None = None) -> Var:
+        """A variable that the innermost scope defines."""
+        var = self._variables.fresh(dtype, name)
+        self._depths[var] = len(self.scopes) - 1
+        return var
+
+    def emit(self, step: Step) -> None:
+        self.scopes[-1].append(step)
+
+    @contextmanager
+    def loop_body(self) -> Iterator[list[Step]]:
+        self.scopes.append([])
+        yield self.scopes[-1]
+        self.scopes.pop()
+
+    def source(self, operand: Operand) -> ir.Pure | None:
+        return self._sources.get(operand)
+
+    def pure(self, key: object, dtype: DType, make: Callable[[Var], ir.Pure]) -> Var:
+        if key not in self._made:
+            result = self._made[key] = self._variables.fresh(dtype)
+            statement = self._sources[result] = make(result)
+            depth = self._depths[result] = max((self._depths.get(x, 0) for x in ir.operands(statement)), default=0)
+            self.scopes[depth].append(statement)
+        return self._made[key]
+
+    def apply(self, op: str, span: Span, *operands: Operand, to: DType | None = None) -> Operand:
+        """`to` is the dtype that a conversion gives."""
+        dtype = to or (DType.BOOL if OPS[op].result == "bool" else operands[-1].dtype)
+        return self._simplified(op, dtype, operands, span) or self.pure(
+            (op, dtype, operands), dtype, lambda result: ir.Apply(result, op, operands, span)
+        )
+
+    def narrowed(self, mask: Mask, condition: Operand, span: Span) -> Mask | None:
+        """The mask with a condition's conjuncts added, or None if the condition never holds."""
+        conjuncts: list[Operand] = []
+        pending = [condition]
+        for _ in range(2 * _MAX_CONJUNCTS):
+            if pending:
+                term = pending.pop()
+                parts = self._conjuncts(term, span)
+                pending += reversed(parts)
+                conjuncts += [] if parts else [term]
+        terms = (*mask, *conjuncts, *pending)
+        return None if FALSE in terms else tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
+
+    def _conjuncts(self, condition: Operand, span: Span) -> tuple[Operand, ...]:
+        match self.source(condition):
+            case ir.Apply(op="and", operands=both):
+                return both
+            case ir.Apply(op="not", operands=(negated,)):
+                match self.source(negated):
+                    case ir.Apply(op="or", operands=either):
+                        return tuple(self.apply("not", span, term) for term in either)
+        return ()
+
+    def _simplified(self, op: str, dtype: DType, operands: tuple[Operand, ...], span: Span) -> Operand | None:
+        first, identity = operands[0], OPS[op].identity
+        if op == "select":
+            return self._selected(span, *operands)
+        if op == "cast" and first.dtype is dtype:
+            return first
+        if op == "cast" and isinstance(first, Const) and first.dtype.is_integer and dtype.is_integer:
+            return Const.of(dtype, first.value) if dtype.least <= first.value <= dtype.greatest else None
+        if op == "not" and dtype is DType.BOOL:
+            return self._negated(span, first)
+        if identity and (neutral := Const.of(dtype, identity(dtype))) in operands:
+            return operands[1] if first == neutral else first
+        return None
+
+    def _selected(self, span: Span, condition: Operand, then: Operand, otherwise: Operand) -> Operand | None:
+        if then == otherwise or condition == TRUE:
+            return then
+        if condition == FALSE:
+            return otherwise
+        # Logic, unlike a selection, splits into conjuncts that can prove bounds.
+        if otherwise == FALSE:
+            return self.apply("and", span, condition, then)
+        if then == TRUE:
+            return self.apply("or", span, condition, otherwise)
+        if then == FALSE:
+            return self.apply("and", span, self.apply("not", span, condition), otherwise)
+        if otherwise == TRUE:
+            return self.apply("or", span, self.apply("not", span, condition), then)
+        return None
+
+    def _negated(self, span: Span, condition: Operand) -> Operand | None:
+        if isinstance(condition, Const):
+            return FALSE if condition == TRUE else TRUE
+        match self.source(condition):
+            case ir.Apply(op="not", operands=(negated,)):
+                return negated
+            case ir.Apply(op=op, operands=compared) if op in OPPOSITES and compared[0].dtype.is_integer:
+                return self.apply(OPPOSITES[op], span, *compared)
+        return None
