@@ -1,0 +1,108 @@
+"""Compares what a kernel and its options need with what a backend has, before anything is lowered."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, assert_never
+
+from lanewise.core import ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import PluginError
+from lanewise.core.launch.specialisation import Option, Specialisation
+from lanewise.core.plugins import capabilities as ids
+from lanewise.core.plugins.contract import Capabilities
+from lanewise.core.source import Span
+
+
+class _Need(NamedTuple):
+    capability: str
+    what: str
+    span: Span
+    help: str | None = None
+
+
+def negotiate(kernel: ir.Kernel, backend_id: str, capabilities: Capabilities, *, exact: bool) -> tuple[Diagnostic, ...]:
+    """One diagnostic for each capability that the backend lacks, at the first place that needs it."""
+    lacking: dict[str, _Need] = {}
+    for need in _needs(kernel, capabilities.ids, exact):
+        if need.capability not in capabilities.ids:
+            lacking.setdefault(need.capability, need)
+    return tuple(
+        diagnose(
+            Problem.UNSUPPORTED_BY_BACKEND,
+            need.span,
+            f"the backend `{backend_id}` does not support {need.what}",
+            need.help,
+            capability=need.capability,
+        )
+        for need in lacking.values()
+    )
+
+
+def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterator[_Need]:
+    if exact:
+        help = "Compile without exact=True, or choose a backend that has this capability."
+        yield _Need(ids.IEEE_FLOATS, "the IEEE float rules that exact=True needs", kernel.span, help)
+    for parameter in kernel.parameters:
+        yield _dtype(parameter.dtype if isinstance(parameter, ir.Array) else parameter.var.dtype, parameter.span)
+    for statement in ir.walk(kernel.body):
+        values = (*ir.operands(statement), *ir.results(statement))
+        dtypes = [_dtype(dtype, statement.span) for dtype in dict.fromkeys(value.dtype for value in values)]
+        yield from dtypes
+        # A missing dtype already explains every operation on it.
+        if not isinstance(statement, ir.Apply | ir.Atomic) or all(need.capability in available for need in dtypes):
+            yield from _statement_needs(statement)
+
+
+def _dtype(dtype: DType, span: Span) -> _Need:
+    return _Need(ids.dtype_id(dtype), dtype, span)
+
+
+def _statement_needs(statement: ir.Statement) -> Iterator[_Need]:
+    span = statement.span
+    match statement:
+        case ir.Apply(op=op, operands=operands):
+            yield _Need(ids.op_id(op, operands[-1].dtype), f"`{op}` on {operands[-1].dtype}", span)
+        case ir.Atomic(op=op, result=result):
+            yield _Need(ids.atomic_id(op, result.dtype), f"atomic `{op}` on {result.dtype}", span)
+        case ir.Allocate():
+            yield _Need(ids.PRIVATE_ARRAY, "private arrays", span)
+            yield _dtype(statement.array.dtype, span)
+        case ir.Check():
+            if statement.kind == "assertion":
+                yield _Need(ids.ASSERT, "assertions", span)
+        case ir.Print():
+            yield _Need(ids.PRINT, "printing", span)
+        case ir.If():
+            yield _Need(ids.BRANCH, "branches", span)
+        case ir.Loop():
+            if statement.counter is not None:
+                yield _Need(ids.COUNTED_LOOP, "counted loops", span)
+            if statement.until is not None:
+                yield _Need(ids.CONDITIONAL_LOOP, "loops that end on a condition", span)
+        case ir.Position() | ir.Extent() | ir.Load() | ir.Store():
+            pass
+        case _:
+            assert_never(statement)
+
+
+def specialisation_for(
+    backend_id: str, capabilities: Capabilities, exact: bool, options: Mapping[str, object]
+) -> Specialisation:
+    """The specialisation that suits any launch, with a value for every option that the backend declares."""
+    if not isinstance(exact, bool):
+        raise PluginError(f"`exact` must be True or False, not {exact!r}")
+    values = dict(capabilities.options)
+    for name, value in options.items():
+        if name not in values:
+            known, hint = ", ".join(sorted(values)) or "none", did_you_mean(name, values) or ""
+            raise PluginError(f"the backend `{backend_id}` has no option `{name}`. Available: {known}. {hint}".rstrip())
+        values[name] = _option(f"the option `{name}` of the backend `{backend_id}`", values[name], value)
+    return Specialisation(exact, tuple(sorted(values.items())))
+
+
+def _option(subject: str, default: Option, value: object) -> Option:
+    accepted = (int, float) if isinstance(default, float) else type(default)
+    if not isinstance(value, accepted) or isinstance(value, bool) != isinstance(default, bool):
+        raise PluginError(f"{subject} takes a value of type {type(default).__name__}, not {value!r}")
+    return float(value) if isinstance(default, float) else value
