@@ -1,0 +1,8 @@
+"""Runs compiled kernels: turns live objects into views, evaluates the launch plan, and owns streams and caches."""
+
+from lanewise.runtime.compiled import CompiledKernel
+from lanewise.runtime.devices import synchronize
+from lanewise.runtime.tensors import dtype_of
+from lanewise.runtime.transfer import run_from_host
+
+__all__ = ["CompiledKernel", "dtype_of", "run_from_host", "synchronize"]

@@ -1,0 +1,109 @@
+"""The open connections, with the order of streams and the lifetime of arguments on each."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from lanewise.core.errors import Error, PluginError
+from lanewise.core.launch.views import HOST, Device
+from lanewise.core.plugins.contract import Connection, DeviceConnection, Executor, Marker
+from lanewise.runtime.streams import canonical, chosen_stream
+
+
+class Link:
+    """A connection, and the arguments of its launches that may still be running."""
+
+    def __init__(self, connection: Connection, device: Device) -> None:
+        self.connection = connection
+        self.device = device
+        self.in_flight: deque[tuple[Marker, object]] = deque()
+        self.streams = connection if device != HOST and isinstance(connection, DeviceConnection) else None
+        self._releasing = threading.Lock()
+
+    def enqueue(
+        self, start: Callable[[int], None], stream: int | None, producers: Sequence[int | None], arguments: object
+    ) -> None:
+        """Starts a launch after the work on its tensors' streams, and keeps its arguments until it ends.
+
+        Those streams wait for it in turn, unless the caller chose the stream: that would undo the point of choosing.
+        """
+        assert self.streams is not None
+        mark = self.streams.mark
+        target = chosen_stream(producers) if stream is None else stream
+        others = {canonical(producer) for producer in producers} - {target}
+        # A stream that is recording cannot wait for work outside the recording.
+        if others and mark(target) is not None:
+            for other in others:
+                if (pending := mark(other)) is not None:
+                    pending.hold_back(target)
+        start(target)
+        if (end := mark(target)) is not None:
+            self.in_flight.append((end, arguments))
+            if stream is None:
+                for other in others:
+                    end.hold_back(other)
+            self.release()
+
+    def release(self) -> None:
+        """Lets go of the arguments of the launches that have ended."""
+        # Never waits, because dropping an argument can run any code, another launch included.
+        if self._releasing.acquire(blocking=False):
+            try:
+                while self.in_flight and self.in_flight[0][0].reached():
+                    self.in_flight.popleft()
+            finally:
+                self._releasing.release()
+
+
+_lock = threading.RLock()
+_all_devices: dict[int, "Devices"] = {}
+
+
+class Devices:
+    """One backend's links, which all its kernels share."""
+
+    def __init__(self, backend_id: str, executor: Executor, kind: str) -> None:
+        self.backend_id = backend_id
+        self.kind = kind
+        self.links: dict[Device, Link] = {}
+        self._executor = executor
+
+    @staticmethod
+    def of(backend_id: str, executor: Executor, kind: str) -> "Devices":
+        with _lock:
+            return _all_devices.setdefault(id(executor), Devices(backend_id, executor, kind))
+
+    def link(self, device: Device) -> Link:
+        with _lock:
+            if device not in self.links:
+                link = Link(self._executor.connect(device), device)
+                if device != HOST and link.streams is None:
+                    raise PluginError(f"the backend `{self.backend_id}` must give a DeviceConnection for {device}")
+                self.links[device] = link
+            return self.links[device]
+
+    def any_link(self) -> Link:
+        """One that is already open, if there is one, since opening a device takes some of its memory."""
+        with _lock:
+            return self.link(next(iter(self.links), Device(self.kind)))
+
+    def locate(self, address: int) -> Device | None:
+        streams = self.any_link().streams
+        return streams.device_of(address) if streams else None
+
+
+def synchronize() -> None:
+    """Waits for every launch on every device, and raises the first fault that they recorded."""
+    with _lock:
+        links = [link for devices in _all_devices.values() for link in devices.links.values()]
+    errors = []
+    for link in links:
+        try:
+            link.connection.synchronize()
+        except Error as error:
+            errors.append(error)
+        link.release()
+    if errors:
+        for other in errors[1:]:
+            errors[0].add_note(f"also: {other}")
+        raise errors[0]

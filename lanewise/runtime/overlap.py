@@ -1,0 +1,112 @@
+"""Whether tensors share bytes. Only addresses and strides are looked at, so it works for any device."""
+
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from lanewise.core.effects import Role
+from lanewise.core.errors import LaunchError
+from lanewise.core.launch.plan import Plan
+from lanewise.core.launch.views import Grid, TensorView
+
+# The exact question is NP-complete. This many candidate solutions take some milliseconds.
+_MAX_WORK = 200_000
+
+
+class Neighbours(NamedTuple):
+    """Two tensors whose byte ranges meet when the first address minus the second lies strictly between the bounds."""
+
+    first: int
+    second: int
+    low: int
+    high: int
+
+
+def neighbours(plan: Plan, views: Sequence[TensorView]) -> Iterator[Neighbours]:
+    """Each pair of tensors that must be kept apart."""
+    ranges = {position: _byte_range(view) for position, view in enumerate(views) if all(view.shape)}
+    written = {position for position, tensor in enumerate(plan.tensors) if tensor.role is not Role.INPUT}
+    for first in sorted(written & ranges.keys()):
+        for second, (start, end) in ranges.items():
+            if second not in written or second > first:
+                yield Neighbours(first, second, start - ranges[first][1], end - ranges[first][0])
+
+
+def check_self_overlap(name: str, view: TensorView) -> None:
+    """Two elements that coincide first differ in some dimension, and can be moved so that one is at 0 there."""
+    if not all(view.shape) or _is_nested(view):
+        return
+    for dimension, (extent, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
+        first = replace(view, shape=view.shape[dimension + 1 :], strides=view.strides[dimension + 1 :])
+        second_address = view.address + stride * view.dtype.itemsize
+        rest = replace(view, address=second_address, shape=(extent - 1, *first.shape), strides=(stride, *first.strides))
+        if _share_bytes(first, rest, f"`{name}` overlaps itself"):
+            layout = f"shape {view.shape}, strides {view.strides}"
+            raise LaunchError(f"`{name}` is written by the kernel, but its elements overlap one another ({layout})")
+
+
+def check_pair(plan: Plan, views: Sequence[TensorView], written: int, other: int, grid: Grid) -> bool:
+    """Whether the two are the very same view, where the plan allows it. Any other overlap is an error."""
+    name, other_name = plan.tensors[written].name, plan.tensors[other].name
+    problem = f"`{name}` is written by the kernel and overlaps `{other_name}`"
+    if _identity(views[written]) != _identity(views[other]):
+        if _share_bytes(views[written], views[other], f"`{name}` overlaps `{other_name}`"):
+            raise LaunchError(f"{problem}; pass a copy of one of them")
+        return False
+    for pair in plan.same_view:
+        if {pair.first, pair.second} == {name, other_name} and all(
+            size <= 1 or axis in pair.axes for axis, size in enumerate(grid)
+        ):
+            return True
+    rule = "each thread touches only its own element, and reads it before any write"
+    raise LaunchError(f"{problem}. The same view may be passed twice only where {rule}")
+
+
+def moving_strides(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
+    """The stride of a dimension with one element means nothing."""
+    return tuple(stride for extent, stride in zip(shape, strides, strict=True) if extent > 1)
+
+
+def _identity(view: TensorView) -> object:
+    return view.address, view.dtype, view.shape, moving_strides(view.shape, view.strides)
+
+
+def _byte_range(view: TensorView) -> tuple[int, int]:
+    """From the view's address."""
+    size = view.dtype.itemsize
+    reaches = [(extent - 1) * stride * size for extent, stride in zip(view.shape, view.strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
+
+
+def _is_nested(view: TensorView) -> bool:
+    """Whether each stride steps over all the shorter ones, as it does after any slicing and transposing."""
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
+        if extent > 1 and stride <= reach:
+            return False
+        reach += stride * (extent - 1)
+    return True
+
+
+def _share_bytes(first: TensorView, second: TensorView, question: str) -> bool:
+    try:
+        return np.shares_memory(_stand_in(first), _stand_in(second), max_work=_MAX_WORK)  # type: ignore[arg-type]
+    except (np.exceptions.TooHardError, OverflowError, ValueError):
+        raise LaunchError(f"the strides are too intricate to tell whether {question}; pass a contiguous copy") from None
+
+
+def _stand_in(view: TensorView) -> NDArray[Any]:
+    """An array that must never be read or printed, since its address may be a device's."""
+    size = view.dtype.itemsize
+    interface = {
+        "version": 3,
+        "data": (view.address, True),
+        "typestr": f"|V{size}",
+        "shape": view.shape,
+        "strides": tuple(stride * size for stride in view.strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

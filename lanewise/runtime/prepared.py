@@ -1,0 +1,77 @@
+"""A launch with everything checked that does not depend on its addresses."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from lanewise.core.effects import Role
+from lanewise.core.launch.plan import Plan
+from lanewise.core.launch.views import ALIGNMENT, Geometry, Grid, Layout
+from lanewise.core.plugins.contract import Launcher
+from lanewise.runtime import overlap
+from lanewise.runtime.cache import remember
+from lanewise.runtime.checks import check_shapes, check_tensor, common_device
+from lanewise.runtime.devices import Devices
+from lanewise.runtime.formulas import Bindings
+from lanewise.runtime.grid import default_grid
+from lanewise.runtime.tensors import adapters, borrow
+from lanewise.runtime.variants import Variants
+
+Contacts = tuple[tuple[int, int, int], ...]
+"""The pairs of tensors whose byte ranges meet, each with the distance between their addresses."""
+
+_MAX_PLACEMENTS = 64
+
+
+class Prepared:
+    """It serves every launch with the same signature, and holds on to no tensor.
+
+    `launchers` has an entry for each placement of the tensors that has passed the overlap rules.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        devices: Devices,
+        variants: Variants,
+        tensors: Sequence[object],
+        scalars: Sequence[float],
+        grid: Grid | None,
+    ) -> None:
+        parameters = plan.tensors
+        borrowed = {parameter.name: borrow(parameter.name, t) for parameter, t in zip(parameters, tensors, strict=True)}
+        views = {name: tensor.view for name, tensor in borrowed.items()}
+        device = common_device(views, devices.backend_id, devices.kind)
+        self.link = devices.any_link() if device is None else devices.link(device)
+        for parameter in parameters:
+            check_tensor(parameter, borrowed[parameter.name])
+        shapes = {name: view.shape for name, view in views.items()}
+        bindings = Bindings(shapes, dict(zip(plan.scalars, scalars, strict=True)))
+        check_shapes(plan, bindings)
+        self._plan = plan
+        self._variants = variants
+        self._views = list(views.values())
+        self._grid = grid or default_grid(plan, bindings)
+
+        written = [position for position, parameter in enumerate(parameters) if parameter.role is not Role.INPUT]
+        for position in written:
+            overlap.check_self_overlap(parameters[position].name, self._views[position])
+        self.neighbours = tuple(map(tuple, overlap.neighbours(plan, self._views)))
+        self.launchers: dict[Contacts, Launcher] = {}
+
+        self.is_empty = not all(self._grid)
+        self.write_hooks = tuple((p, hook) for p in written if (hook := adapters[type(tensors[p])].on_write))
+        self.current_stream = _shared_stream(tensors)
+
+    def place(self, contacts: Contacts, addresses: Sequence[int], scalars: Sequence[float]) -> Launcher:
+        views = [replace(view, address=address) for view, address in zip(self._views, addresses, strict=True)]
+        same = [overlap.check_pair(self._plan, views, first, second, self._grid) for first, second, _ in contacts]
+        layouts = tuple(Layout(view.shape, view.strides, view.address % ALIGNMENT == 0) for view in views)
+        launcher = self._variants.launcher(self.link, Geometry(layouts, self._grid, any(same)), scalars)
+        return remember(self.launchers, contacts, launcher, _MAX_PLACEMENTS)
+
+
+def _shared_stream(tensors: Sequence[object]) -> Callable[[], int] | None:
+    """Reads the current stream, if all the tensors belong to one library that has one."""
+    libraries = {adapters[type(tensor)] for tensor in tensors}
+    return libraries.pop().current_stream(tensors[0]) if len(libraries) == 1 else None

@@ -1,0 +1,40 @@
+"""Stream handles, and which stream a launch runs on."""
+
+import ctypes
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+from lanewise.core.errors import LaunchError
+
+DEFAULT_STREAM = 0
+_LEGACY_STREAM = 1
+
+
+def handle_of(stream: Any) -> int:
+    """The handle that `stream=` means."""
+    handle = stream if type(stream) is int else _unwrap(stream)
+    if isinstance(handle, bool) or not isinstance(handle, Integral) or not 0 <= int(handle) < 1 << 64:
+        raise LaunchError(f"stream= takes a stream or its handle, not {stream!r}")
+    return canonical(int(handle))
+
+
+def _unwrap(stream: Any) -> object:
+    if protocol := getattr(stream, "__cuda_stream__", None):
+        return (protocol() if callable(protocol) else protocol)[1]
+    # Where PyTorch, CuPy and Numba kept the handle before that protocol.
+    handle = next((getattr(stream, name) for name in ("cuda_stream", "ptr", "handle") if hasattr(stream, name)), stream)
+    if isinstance(handle, ctypes.c_void_p):
+        return handle.value or DEFAULT_STREAM
+    # The driver's own bindings wrap a handle in a class that converts to int.
+    return int(handle) if hasattr(handle, "getPtr") else handle
+
+
+def canonical(handle: int | None) -> int:
+    """The default stream has two handles, and is also where a producer that names no stream is taken to work."""
+    return DEFAULT_STREAM if handle is None or handle == _LEGACY_STREAM else handle
+
+
+def chosen_stream(producers: Iterable[int | None]) -> int:
+    """The stream of the first tensor that has one."""
+    return canonical(next((stream for stream in producers if stream is not None), None))

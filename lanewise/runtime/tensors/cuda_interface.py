@@ -1,0 +1,40 @@
+"""Tensors that come through `__cuda_array_interface__`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lanewise.core.launch.views import Device, TensorView
+from lanewise.runtime.tensors.adapter import Borrowed, Unusable, contiguous_strides, element_strides
+from lanewise.runtime.tensors.numpy_arrays import native_dtype
+
+Interface = Mapping[str, Any]
+Locate = Callable[[int], Device | None]
+"""Finds the device that holds an address, which the interface does not say. It gives None with no device to ask."""
+
+_FIRST_DEVICE = Device("cuda")
+
+
+def is_complete(interface: Interface) -> bool:
+    """Before version 3 it names no stream, and it can only call bfloat16 "two bytes"."""
+    return "stream" in interface and np.dtype(interface["typestr"]).kind != "V"
+
+
+def is_writable(interface: Interface) -> bool:
+    return not interface["data"][1]
+
+
+def borrow(producer: object, interface: Interface, locate: Locate) -> Borrowed:
+    if interface.get("mask") is not None:
+        raise Unusable("is a masked array, and a kernel would ignore its mask")
+    described, declared = np.dtype(interface["typestr"]), getattr(producer, "dtype", None)
+    dtype = native_dtype(declared if described.kind == "V" and isinstance(declared, np.dtype) else described)
+    address, shape = int(interface["data"][0] or 0), tuple(map(int, interface["shape"]))
+    if interface.get("strides") is None:
+        strides = contiguous_strides(shape)
+    else:
+        strides = element_strides(tuple(map(int, interface["strides"])), shape, dtype)
+    device = (locate(address) if address and all(shape) else None) or _FIRST_DEVICE
+    view = TensorView(address, dtype, shape, strides, device, is_writable(interface))
+    return Borrowed(view, producer, stream=interface.get("stream"))

@@ -1,0 +1,41 @@
+"""NumPy arrays, and the dtypes that other libraries share with them."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.core.dtypes import DType
+from lanewise.core.launch.views import HOST, TensorView
+from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Unusable, dtype_named, element_strides
+
+
+class NumPyAdapter(Adapter):
+    def glance(self, tensor: NDArray[Any]) -> tuple[int, Hashable]:
+        address, read_only = tensor.__array_interface__["data"]
+        return address, (type(tensor), tensor.dtype, tensor.shape, tensor.strides, read_only)
+
+    def borrow(self, tensor: NDArray[Any]) -> Borrowed:
+        if type(tensor) is not np.ndarray and isinstance(tensor, np.ma.MaskedArray):
+            raise Unusable("is a masked array, and a kernel would ignore its mask; pass its .filled() or its .data")
+        address, read_only = tensor.__array_interface__["data"]
+        dtype = native_dtype(tensor.dtype)
+        strides = element_strides(tensor.strides, tensor.shape, dtype)
+        return Borrowed(TensorView(address, dtype, tensor.shape, strides, HOST, not read_only), tensor)
+
+    def dtype(self, tensor: NDArray[Any]) -> DType:
+        return from_numpy(tensor.dtype)
+
+
+@lru_cache(maxsize=64)
+def from_numpy(dtype: np.dtype[Any]) -> DType:
+    return dtype_named(dtype.name)
+
+
+def native_dtype(dtype: np.dtype[Any]) -> DType:
+    known = from_numpy(dtype)
+    if not dtype.isnative:
+        raise Unusable(f"has dtype {dtype.str}, whose byte order is not this machine's; convert it to {known}")
+    return known

@@ -1,0 +1,49 @@
+"""PyTorch tensors. Its exchange protocols refuse tensors that require grad, and drop a pending negation."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from lanewise.core.dtypes import DType
+from lanewise.core.launch.views import HOST, Device, TensorView
+from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Unusable, dtype_named
+
+_TRACKED = "it requires grad, and autograd would miss the write; pass its .detach(), or launch under torch.no_grad()"
+
+
+class TorchAdapter(Adapter):
+    def __init__(self, torch: ModuleType) -> None:
+        self._torch = torch
+        self._is_grad_enabled = torch.is_grad_enabled
+        self._dtypes = {getattr(torch, dtype): dtype for dtype in DType if hasattr(torch, dtype)}
+        # A backward pass that saved the old values then fails, as after any other in-place operation.
+        self.on_write = torch.autograd.graph.increment_version
+
+    def glance(self, tensor: Any) -> tuple[int, Hashable]:
+        tracked = tensor.requires_grad and self._is_grad_enabled()
+        return tensor.data_ptr(), (tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.is_neg(), tracked)
+
+    def borrow(self, tensor: Any) -> Borrowed:
+        # Only complex tensors are ever lazily conjugated, and their dtype is refused.
+        dtype = self.dtype(tensor)
+        if tensor.is_nested or tensor.layout is not self._torch.strided:
+            raise Unusable(f"is {'nested' if tensor.is_nested else tensor.layout}, not a dense tensor")
+        if tensor.is_neg():
+            raise Unusable("is lazily negated, so its memory holds the opposite values; pass its .resolve_neg()")
+        writable = not (tensor.requires_grad and self._is_grad_enabled())
+        view = TensorView(
+            tensor.data_ptr(), dtype, tuple(tensor.shape), tensor.stride(), self._device(tensor), writable
+        )
+        return Borrowed(view, tensor, _TRACKED)
+
+    def dtype(self, tensor: Any) -> DType:
+        return self._dtypes.get(tensor.dtype) or dtype_named(str(tensor.dtype).removeprefix("torch."))
+
+    def current_stream(self, tensor: Any) -> Callable[[], int] | None:
+        # The public `torch.cuda.current_stream` builds an object, which takes longer than the rest of a launch.
+        return partial(self._torch._C._cuda_getCurrentRawStream, tensor.device.index) if tensor.is_cuda else None
+
+    def _device(self, tensor: Any) -> Device:
+        kind = "rocm" if tensor.is_cuda and self._torch.version.hip else tensor.device.type
+        return HOST if kind == HOST.kind else Device(kind, tensor.device.index or 0)
