@@ -1,4 +1,4 @@
-"""The types that kernels are annotated with, as running code sees them. Type checkers read the stub beside this file."""
+"""The types that kernels are annotated with, as running code sees them. Type checkers read the stub instead."""
 
 import builtins
 from types import GenericAlias

@@ -1,0 +1,49 @@
+"""`lanewise backends`"""
+
+from collections.abc import Iterator
+
+import click
+
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import Error
+from lanewise.core.launch.views import Device
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.capabilities import FEATURES, IEEE_FLOATS, dtype_id
+from lanewise.core.plugins.contract import Backend, Executor
+
+
+@click.command()
+def backends() -> None:
+    """List the backends, and say whether each can run here."""
+    for plugin in registry.plugins("backend"):
+        click.echo(f"{plugin.id}: {plugin.summary}" if plugin.summary else plugin.id)
+        for label, text in _describe(plugin.id):
+            click.echo(f"  {label:<9}{text}")
+
+
+def _describe(backend_id: str) -> Iterator[tuple[str, str]]:
+    try:
+        backend = registry.backend(backend_id)
+    except Error as error:
+        yield "status", f"unavailable: {error}"
+        return
+    capabilities = backend.capabilities
+    yield "status", _status(backend)
+    yield "tensors", capabilities.device
+    if capabilities.options:
+        yield "options", ", ".join(f"{name}={default}" for name, default in capabilities.options.items())
+    if lacking := sorted({*FEATURES, *map(dtype_id, DType)} - capabilities.ids):
+        yield "lacks", ", ".join(lacking)
+    if IEEE_FLOATS in lacking:
+        yield "floats", "NaN, subnormals and rounding may differ from IEEE 754, so --exact is refused"
+
+
+def _status(backend: Backend) -> str:
+    if not isinstance(backend, Executor):
+        return "generates code, but does not run it"
+    try:
+        backend.require_toolchain()
+        backend.connect(Device(backend.capabilities.device))
+    except Error as error:
+        return f"cannot run here: {error}"
+    return "ready"

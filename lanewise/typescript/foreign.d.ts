@@ -1,0 +1,2 @@
+// A kernel may import device functions and constants from Python. Lanewise checks their use; tsc cannot.
+declare module "*.py";
