@@ -78,3 +78,21 @@ def fold(op: str, operands: Sequence[Exact]) -> Exact:
     )
     composed: Exact = composition(composer, *operands)
     return composed
+
+
+# The bits of precision, and the greatest exponent.
+_FORMATS = {DType.FLOAT16: (11, 15), DType.BFLOAT16: (8, 127), DType.FLOAT32: (24, 127), DType.FLOAT64: (53, 1023)}
+
+
+def nearest(value: Exact, dtype: DType) -> float:
+    """The value of a float dtype that is nearest, ties to even. It rounds once, where going through float64 may not."""
+    if value == 0 or (isinstance(value, float) and not math.isfinite(value)):
+        return float(value)
+    precision, greatest = _FORMATS[dtype]
+    size = abs(Fraction(value))
+    exponent = size.numerator.bit_length() - size.denominator.bit_length()
+    exponent -= size < Fraction(2) ** exponent
+    spacing = Fraction(2) ** (max(exponent, 1 - greatest) - precision + 1)
+    size = round(size / spacing) * spacing
+    result = float(size) if size < 2 ** (greatest + 1) else math.inf
+    return result if value > 0 else -result
