@@ -54,13 +54,14 @@ class Reference:
         def run(tensors: Sequence[Memory], scalars: Sequence[Values]) -> None:
             memories = {array.name: memory for array, memory in zip(self.kernel.tensors, tensors, strict=True)}
             arguments = {parameter.var: value for parameter, value in zip(self.kernel.scalars, scalars, strict=True)}
+            transcript = Transcript()
 
-            def run_box(first: Thread, extents: Thread, transcript: Transcript) -> None:
+            def run_box(first: Thread, extents: Thread) -> None:
                 ids = np.indices(extents, np.int32).reshape(ir.GRID_AXES, -1) + np.array(first, np.int32)[:, None]
                 interpreter = _Interpreter(self, geometry.grid, ids, memories, {}, transcript)
                 interpreter.block(self.kernel.body, _Lanes(np.arange(ids.shape[1]), dict(arguments)))
 
-            run_boxes(geometry.grid, box, run_box)
+            run_boxes(geometry.grid, box, transcript, run_box)
 
         return run
 

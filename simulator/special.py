@@ -37,7 +37,7 @@ def _halves(x: Any) -> tuple[Any, Any]:
 
 
 def _add_to_odd(a: Any, b: Any) -> Any:
-    """An inexact float64 sum goes to its neighbour with an odd last bit, so that a second rounding sees no false tie."""
+    """An inexact float64 sum goes to its odd neighbour, so that a second rounding sees no false tie."""
     total, lost = _two_sum(a, b)
     inexact = np.abs(lost) > 0  # false for the NaN that an infinite sum leaves
     rounded_outwards = inexact & ((lost < 0) != (total < 0))

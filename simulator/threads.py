@@ -78,15 +78,16 @@ class Transcript:
             self._lines.clear()
 
 
-def run_boxes(grid: Sequence[int], box: Sequence[int], run: Callable[[Thread, Thread, Transcript], None]) -> None:
+def run_boxes(
+    grid: Sequence[int], box: Sequence[int], transcript: Transcript, run: Callable[[Thread, Thread], None]
+) -> None:
     """Calls `run` with each box's first thread and its extents. After a fault, only boxes with a lower thread run."""
-    transcript = Transcript()
     lowest: Halt | None = None
     for first, extents in _boxes(grid, box):
         if lowest and first > lowest.thread:
             break
         try:
-            run(first, extents, transcript)
+            run(first, extents)
         except Halt as halt:
             if lowest is None or halt.thread < lowest.thread:
                 lowest = halt.with_traceback(None)

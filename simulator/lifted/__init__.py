@@ -1,0 +1,1 @@
+"""The default engine: the lifted form, run tile by tile as NumPy broadcasting."""

@@ -1,0 +1,92 @@
+"""Masks, kept as separate terms: their conjunction may have far more lanes than a tile's values do."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from lanewise.simulator.lifted.affine import Window, crop, dense
+from lanewise.simulator.spellings import Values
+
+Terms = list[Values]
+"""Boolean arrays that must all hold."""
+
+
+def terms_of(booleans: Iterable[Values]) -> Terms | None:
+    """None if one that all lanes share is false."""
+    terms = []
+    for boolean in booleans:
+        if boolean.ndim:
+            terms.append(boolean)
+        elif not boolean:
+            return None
+    return terms
+
+
+def joint_shape(rank: int, *values: Values) -> tuple[int, ...]:
+    shape = (1,) * rank
+    for value in values:
+        if value.shape:
+            shape = tuple(map(max, shape, value.shape))
+    return shape
+
+
+def flattened(value: Values, shape: Sequence[int]) -> Values:
+    return (value if value.shape == shape else np.broadcast_to(value, shape)).ravel()
+
+
+def conjunction(terms: Terms) -> Values:
+    return reduce(np.logical_and, terms) if terms else np.True_
+
+
+def _any_onto(term: Values, shape: Sequence[int]) -> Values:
+    others = tuple(dimension for dimension, extent in enumerate(term.shape) if extent > shape[dimension])
+    return term.any(others, keepdims=True) if others else term
+
+
+def project(terms: Terms, shape: Sequence[int]) -> Values:
+    """Whether the mask holds in any of the lanes that share each element of a value of this shape."""
+    # Terms that fit one another are cheap to join, and the rest are independent unless they meet outside `shape`.
+    joined: Terms = []
+    for term in sorted(terms, key=lambda term: -term.size):
+        host = next((n for n, big in enumerate(joined) if joint_shape(term.ndim, big, term) == big.shape), None)
+        if host is None:
+            joined.append(term)
+        else:
+            joined[host] = joined[host] & term
+    possible = conjunction([_any_onto(term, shape) for term in joined])
+    dimensions = range(len(shape))
+    if all(shape[d] > 1 or sum(term.shape[d] > 1 for term in joined) < 2 for d in dimensions) or not possible.any():
+        return possible
+    labelled = [part for term in joined for part in (term, list(dimensions))]
+    return np.einsum(*labelled, [d for d in dimensions if shape[d] > 1]).reshape(possible.shape)
+
+
+def any_lane(terms: Terms | None) -> bool:
+    return terms is not None and (not terms or bool(project(terms, (1,) * terms[0].ndim).any()))
+
+
+def among(value: Values, terms: Terms) -> Values:
+    """The elements of a value that belong to some lane of the mask."""
+    value = dense(value)
+    if value.ndim == 0 or not terms:
+        return value
+    return value[np.broadcast_to(project(terms, value.shape), value.shape)]
+
+
+def narrow(terms: Terms, shape: Sequence[int]) -> tuple[Window, Terms] | None:
+    """A box around the mask, with the terms that still matter in it: a guard such as `i < n` leaves none."""
+    window = [(0, extent) for extent in shape]
+    for term in terms:
+        count = np.count_nonzero(term)
+        if count == 0:
+            return None
+        for dimension, extent in enumerate(term.shape):
+            if extent > 1 and count < term.size:
+                line = _any_onto(term, [n if d == dimension else 1 for d, n in enumerate(term.shape)]).tobytes()
+                start, stop = window[dimension]
+                window[dimension] = max(start, line.find(1)), min(stop, line.rfind(1) + 1)
+    if any(start >= stop for start, stop in window):
+        return None
+    cropped = (crop(term, window) for term in terms)
+    return window, [term for term in cropped if np.count_nonzero(term) < term.size]
