@@ -55,8 +55,8 @@ class Effects:
     def __str__(self) -> str:
         lines = [f"{name}: {role}" for name, role in self.roles.items()]
         lines += [f"{first} and {second} may be the same view" for first, second in self.same_view]
-        for node, label in self.graph.nodes(data="label"):
-            parts = [f"#{node} {label}"]
+        for node, attributes in self.graph.nodes.items():
+            parts = [f"#{node} {attributes['label']}"]
             for key, words in ((ORDER, "after"), (CONFLICT, "conflicts with")):
                 if sources := sorted(_sources(self.graph, node, key)):
                     parts.append(f"{words} {', '.join(f'#{source}' for source in sources)}")
@@ -115,7 +115,9 @@ def _add_node(graph: Graph, label: str, *after: int, **attributes: ir.Statement)
 
 
 def _accesses(graph: Graph) -> Iterator[tuple[int, ir.Access]]:
-    return ((node, effect) for node, effect in graph.nodes(data="statement") if isinstance(effect, ir.Access))
+    for node, attributes in graph.nodes.items():
+        if isinstance(statement := attributes.get("statement"), ir.Access):
+            yield node, statement
 
 
 def _sources(graph: Graph, node: int, key: str) -> Iterator[int]:

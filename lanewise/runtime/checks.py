@@ -23,9 +23,8 @@ def bind(names: Sequence[str], positional: Sequence[object], named: Mapping[str,
         raise LaunchError(f"too many arguments: {len(positional)} were given, but {parameters}")
     for name in named:
         if name not in names:
-            raise LaunchError(
-                f"there is no parameter `{name}`; {parameters}. {did_you_mean(name, names) or ''}".rstrip()
-            )
+            hint = did_you_mean(name, names) or ""
+            raise LaunchError(f"there is no parameter `{name}`; {parameters}. {hint}".rstrip())
         if name not in remaining:
             raise LaunchError(f"`{name}` was given twice, by position and by name")
     missing = ", ".join(f"`{name}`" for name in remaining if name not in named)
@@ -38,12 +37,11 @@ def common_device(views: Mapping[str, TensorView], backend_id: str, kind: str) -
     suitable = [name for name, view in views.items() if view.device.kind == kind]
     anchor = next((name for name in suitable if all(views[name].shape)), suitable[0] if suitable else None)
     for name, view in views.items():
+        place = f"`{name}` is on device {view.device}"
         if anchor is None:
-            raise LaunchError(
-                f"`{name}` is on device {view.device}, but the backend `{backend_id}` takes {kind} tensors"
-            )
+            raise LaunchError(f"{place}, but the backend `{backend_id}` takes tensors on {kind}")
         if view.device.kind != kind or (view.device != views[anchor].device and all(view.shape)):
-            raise LaunchError(f"`{name}` is on device {view.device}, but `{anchor}` is on {views[anchor].device}")
+            raise LaunchError(f"{place}, but `{anchor}` is on {views[anchor].device}")
     return None if anchor is None else views[anchor].device
 
 

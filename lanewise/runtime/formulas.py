@@ -94,10 +94,8 @@ def _apply(statement: ir.Apply, operands: Sequence[Any]) -> Any:
         case "cast":
             return first
         case "bitcast":
-            value = (
-                np.array(first, dtype.value) if dtype.is_float else np.array(_bits(first, dtype), f"u{dtype.itemsize}")
-            )
-            return value.view(statement.result.dtype.value).item()
+            value, stored = (first, dtype.value) if dtype.is_float else (_bits(first, dtype), f"uint{dtype.bits}")
+            return np.array(value, stored).view(statement.result.dtype.value).item()
         case "popcount":
             return _bits(first, dtype).bit_count()
         case "clz":

@@ -45,7 +45,7 @@ def _float_converter(name: str, dtype: DType) -> Converter:
         try:
             return rounded(float(value))
         except OverflowError:
-            raise LaunchError(f"`{name}` is {shown(value)}, which is outside the range of {dtype}") from None
+            raise LaunchError(_out_of_range(name, value, dtype)) from None
 
     return convert
 
@@ -59,12 +59,14 @@ def _integer_converter(name: str, dtype: DType) -> Converter:
             raise LaunchError(f"`{name}` must be {wanted}, not {type(value).__name__}")
         number = int(value)
         if not least <= number <= greatest:
-            raise LaunchError(
-                f"`{name}` is {shown(number)}, which is outside the range of {dtype}, {least} to {greatest}"
-            )
+            raise LaunchError(f"{_out_of_range(name, number, dtype)}, {least} to {greatest}")
         return number
 
     return convert
+
+
+def _out_of_range(name: str, value: Any, dtype: DType) -> str:
+    return f"`{name}` is {shown(value)}, which is outside the range of {dtype}"
 
 
 def shown(number: Any) -> str:

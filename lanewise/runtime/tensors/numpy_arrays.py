@@ -13,7 +13,7 @@ from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Unusable, dtype_
 
 
 class NumPyAdapter(Adapter):
-    def glance(self, tensor: NDArray[Any]) -> tuple[int, Hashable]:
+    def glance(self, tensor: Any) -> tuple[int, Hashable]:
         address, read_only = tensor.__array_interface__["data"]
         return address, (type(tensor), tensor.dtype, tensor.shape, tensor.strides, read_only)
 

@@ -32,9 +32,8 @@ class TorchAdapter(Adapter):
         if tensor.is_neg():
             raise Unusable("is lazily negated, so its memory holds the opposite values; pass its .resolve_neg()")
         writable = not (tensor.requires_grad and self._is_grad_enabled())
-        view = TensorView(
-            tensor.data_ptr(), dtype, tuple(tensor.shape), tensor.stride(), self._device(tensor), writable
-        )
+        shape, device = tuple(tensor.shape), self._device(tensor)
+        view = TensorView(tensor.data_ptr(), dtype, shape, tensor.stride(), device, writable)
         return Borrowed(view, tensor, _TRACKED)
 
     def dtype(self, tensor: Any) -> DType:
