@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 from lanewise.cli.arrays import Array, described, numpy_dtype, random_array, require_memory
+from lanewise.cli.selection import counted
 from lanewise.core import ir
 
 Shape = tuple[int, ...]
@@ -70,7 +71,7 @@ def _shapes(
             if shapes.setdefault(tensor.name, wanted) != wanted:
                 raise click.UsageError(f"--size {tensor.name} disagrees with its array's shape {shapes[tensor.name]}")
             if len(wanted) != len(tensor.dimensions):
-                raise click.UsageError(f"--size {tensor.name} needs {len(tensor.dimensions)} extents, as in 4x8")
+                raise click.UsageError(f"--size {tensor.name} needs {counted(len(tensor.dimensions), 'extent')}")
 
     extents: dict[str, int] = {}
     for name in sorted(named & sizes.keys()):

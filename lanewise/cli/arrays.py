@@ -37,11 +37,11 @@ def open_array(name: str, path: Path) -> Array:
     except (ValueError, OverflowError, TypeError, SyntaxError, TokenError, RecursionError) as error:
         raise click.UsageError(f"{name}: {path} is not a whole .npy file of numbers ({error})") from None
     if array.dtype == _STORED_BFLOAT16:
-        return array.view(ml_dtypes.bfloat16)
+        array = array.view(ml_dtypes.bfloat16)
     if array.dtype.name not in tuple(DType):
         raise click.UsageError(f"{name}: {path} holds {array.dtype}, and the dtypes are {', '.join(DType)}")
     require_memory(array.nbytes)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def save_array(array: Array, stream: BinaryIO) -> None:

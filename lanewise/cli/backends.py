@@ -19,6 +19,8 @@ def backends() -> None:
         click.echo(f"{plugin.id}: {plugin.summary}" if plugin.summary else plugin.id)
         for label, text in _describe(plugin.id):
             click.echo(f"  {label:<9}{text}")
+    for backend_id, error in registry.broken("backend").items():
+        click.echo(f"{backend_id}\n  status   unavailable: {error}")
 
 
 def _describe(backend_id: str) -> Iterator[tuple[str, str]]:

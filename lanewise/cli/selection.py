@@ -49,9 +49,8 @@ def require_used(kernels: Sequence[Definition], dtypes: Iterable[str], meta: Ite
 
 def left_open(kernel: Definition, dtypes: Collection[str], meta: Collection[str]) -> list[str]:
     """The options that the kernel still needs before it has an IR."""
-    unset = [name for name, default in kernel.survey.meta.items() if default is None and name not in meta]
     return [f"--dtype {name}=DTYPE" for name in kernel.dtype_variables if name not in dtypes] + [
-        f"--meta {name}=INTEGER" for name in unset
+        f"--meta {name}=INTEGER" for name in kernel.unset_meta(meta)
     ]
 
 

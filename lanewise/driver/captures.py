@@ -15,6 +15,7 @@ from lanewise.core import facts
 from lanewise.core.dtypes import DType
 from lanewise.core.source import Span
 from lanewise.driver.kernels import Marked
+from lanewise.driver.modules import Module
 
 NOWHERE = Span("", 1, 1, 1, 1)
 """A live object has no place in a source. The linker moves each capture to the function that names it."""
@@ -51,8 +52,6 @@ Capture = facts.Binding | ForeignType | Reference
 
 
 def capture(value: object) -> Capture:
-    from lanewise.driver.modules import Module
-
     # Asking the type, not the object, runs none of a proxy's code.
     kind = type(value)
     if name := _library_name(value):
@@ -82,7 +81,7 @@ def _library_name(value: Any) -> tuple[str, ...] | None:
         return "lanewise", value.__name__
     if kind is FunctionType and value.__module__ == "lanewise.gpu":
         return "lanewise", "gpu", value.__name__
-    if kind is FunctionType and value.__module__ == "lanewise.driver.markers" and value.__name__.isidentifier():
+    if kind is FunctionType and value.__module__ == "lanewise.driver.markers":
         return "lanewise", value.__name__
     if kind in (BuiltinFunctionType, type) or kind.__module__ == "typing":
         name = getattr(value, "__name__", "")

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lanewise.core.catalogue import Problem
 from lanewise.core.checked import CheckedKernel
+from lanewise.core.diagnostics import diagnose
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import LaunchError
+from lanewise.core.errors import CompileError, LaunchError
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.contract import Executor
 from lanewise.core.plugins.negotiation import specialisation_for
@@ -31,6 +33,10 @@ def compile_definition(
     if not definition.survey.generic:
         return compile_for({})
     # Whatever does not depend on the dtypes is refused now, rather than at the first call.
+    if unset := definition.unset_meta(integers):
+        message = f"`{definition.name}` needs a value for the meta {' and '.join(unset)}"
+        refusal = diagnose(Problem.MISSING_META, definition.function.span, message)
+        raise CompileError(definition.linker.library.quoted([refusal]))
     backend = registry.backend(backend_id)
     specialisation_for(backend_id, backend.capabilities, exact, options)
     if isinstance(backend, Executor):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, SupportsIndex
@@ -36,6 +36,9 @@ class Definition:
     @property
     def dtype_variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.survey.generic.values()))
+
+    def unset_meta(self, meta: Collection[str]) -> list[str]:
+        return [name for name, default in self.survey.meta.items() if default is None and name not in meta]
 
     def require_sound(self) -> None:
         """Raises the diagnostics that hold whatever the dtypes and meta."""

@@ -9,7 +9,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import Error, PluginError
 
 if TYPE_CHECKING:
-    from lanewise.core import ir
+    from lanewise.core.ir import Kernel as KernelIR
     from lanewise.driver.definitions import Definition
 
 
@@ -44,11 +44,11 @@ class Kernel(Marked):
         return compile_definition(self.origin.resolve(), backend, meta or {}, exact, options)
 
     @property
-    def ir(self) -> ir.Kernel:
+    def ir(self) -> KernelIR:
         """The checked IR, whose `str` is readable. A kernel that leaves a dtype or a meta open needs `ir_for`."""
         return self.ir_for()
 
-    def ir_for(self, *, dtypes: Mapping[str, str] | None = None, meta: Mapping[str, int] | None = None) -> ir.Kernel:
+    def ir_for(self, *, dtypes: Mapping[str, str] | None = None, meta: Mapping[str, int] | None = None) -> KernelIR:
         """The IR for one choice of dtypes and meta, as in `ir_for(dtypes={"T": "float16"})`."""
         definition = self.origin.resolve()
         definition.require_sound()

@@ -18,7 +18,7 @@ from lanewise.core.diagnostics import diagnose
 from lanewise.core.errors import CompileError, Error
 from lanewise.core.source import Source, Span
 from lanewise.driver.captures import Capture, capture
-from lanewise.driver.loops import Place, loop_variables
+from lanewise.driver.loops import Place, varying_names
 
 if TYPE_CHECKING:
     from lanewise.driver.definitions import Definition
@@ -30,7 +30,7 @@ class LiveFunction:
     """Names are looked up each time the function is resolved, as a call would look them up.
 
     Two kinds of name keep the value that they had at the definition: a local that only annotations use, which is gone
-    by then, and a variable of a loop that made the function, which has moved on.
+    by then, and a variable of the loop or factory that made the function, which has moved on.
     """
 
     def __init__(self, function: object, marker: str) -> None:
@@ -64,7 +64,7 @@ class LiveFunction:
         now = self._look_up()
         if changed := {name for name, then in self._at_definition.items() if now.get(name) != then}:
             # What has been deleted since, as in `del SCALE`, also keeps its value.
-            kept = changed & loop_variables(self._places) | changed - now.keys()
+            kept = changed & varying_names(self._places) | changed - now.keys()
             now |= {name: self._at_definition[name] for name in kept}
         return now
 

@@ -1,4 +1,4 @@
-"""Which names vary from one pass to the next of a loop that makes kernels.
+"""Which names vary from one kernel to the next, where a loop or a factory makes kernels.
 
 A changed constant and a loop variable look the same at run time, so the two are told apart by the host's source.
 """
@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_Loop = ast.For | ast.AsyncFor | ast.While
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Place(NamedTuple):
@@ -18,43 +19,60 @@ class Place(NamedTuple):
     number: int
 
 
-def loop_variables(places: Iterable[Place]) -> set[str]:
+def varying_names(places: Iterable[Place]) -> set[str]:
     return {
         name
         for place in places
-        for loop in _loops("".join(place.lines))
-        if loop.lineno <= place.number <= (loop.end_lineno or 0)
-        for name in _assigned(loop, place.number)
+        for block in _blocks("".join(place.lines))
+        if block.lineno <= place.number <= (block.end_lineno or 0)
+        for name in (_set_by_loop if isinstance(block, _Loop) else _set_by_factory)(block, place.number)
     }
 
 
 @lru_cache(maxsize=4)
-def _loops(text: str) -> list[ast.For | ast.AsyncFor | ast.While]:
+def _blocks(text: str) -> list[ast.stmt]:
     try:
-        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.For | ast.AsyncFor | ast.While)]
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, _Loop | _Function)]
     except SyntaxError:
         return []
 
 
-def _assigned(loop: ast.stmt, line: int) -> Iterator[str]:
+def _set_by_loop(loop: ast.stmt, line: int) -> Iterator[str]:
     """The names that a pass sets before it reaches `line`, and those that it advances afterwards.
 
     A name that is only set afresh after the line, such as a helper defined below its kernel, still held the last pass's
     value when the line ran.
     """
-    pending: list[ast.AST] = [loop]
+    yield from (name for name, where in _bindings(loop) if where <= line)
+    for node in _in_scope(loop):
+        if isinstance(node, ast.AugAssign):
+            yield from _names(node.target, ast.Store)
+        elif isinstance(node, ast.Assign):
+            yield from _names(node, ast.Store) & _names(node, ast.Load)
+
+
+def _set_by_factory(function: ast.stmt, line: int) -> set[str]:
+    """The outer names that each call sets before it reaches `line`, and then leaves alone."""
+    outer = {name for node in _in_scope(function) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    last_set = dict(sorted(_bindings(function)))
+    return {name for name in outer & last_set.keys() if last_set[name] <= line}
+
+
+def _bindings(block: ast.stmt) -> Iterator[tuple[str, int]]:
+    for node in _in_scope(block):
+        if isinstance(node, _Function):
+            yield node.name, node.lineno
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id, node.lineno
+
+
+def _in_scope(block: ast.stmt) -> Iterator[ast.AST]:
+    """What lies in a block, but not within the functions and classes that it defines."""
+    pending = list(ast.iter_child_nodes(block))
     while pending:
         node = pending.pop()
-        match node:
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if node.lineno <= line:
-                yield node.name
-            case ast.Name(ctx=ast.Store()) if node.lineno <= line:
-                yield node.id
-            case ast.AugAssign(target=ast.Name() as target):
-                yield target.id
-            case ast.Assign():
-                yield from _names(node, ast.Store) & _names(node, ast.Load)
-        if not isinstance(node, _DEFINITIONS):
+        yield node
+        if not isinstance(node, _Function | ast.ClassDef):
             pending += ast.iter_child_nodes(node)
 
 

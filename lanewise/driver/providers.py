@@ -20,6 +20,7 @@ T = TypeVar("T")
 Providers = dict[tuple[str, str], ProvidedTensor]
 """By module and type name."""
 
+_MAX_MISTAKES = 20  # placing each one searches the file
 _FORM = 'Under [tensors."MODULE"], write NAME = { dtype = "float32", rank = 1 }; device and layout are optional.'
 
 
@@ -42,12 +43,14 @@ def read_providers(source: Source) -> tuple[Providers, list[Diagnostic]]:
         try:
             yield msgspec.convert(value, type)
         except msgspec.ValidationError as error:
+            if len(diagnostics) >= _MAX_MISTAKES:
+                return
             dtype = value.get("dtype") if isinstance(value, dict) else None
             misspelt = isinstance(dtype, str) and dtype not in tuple(DType)
             help = did_you_mean(str(dtype), DType) if misspelt else None
             diagnostics.append(_mistake(_place(source, keys), f"`{keys[-1]}`: {error}".replace("$.", ""), help))
 
-    for key in document.keys() - {"tensors"}:
+    for key in sorted(document.keys() - {"tensors"})[:_MAX_MISTAKES]:
         diagnostics.append(_mistake(_place(source, (key,)), f"unknown table `{key}`", did_you_mean(key, ["tensors"])))
     table = dict[str, object]
     providers = {

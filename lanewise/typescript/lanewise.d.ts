@@ -56,20 +56,21 @@ interface Indexed<E, Item, Indices extends number[]> {
   set(...indexAndValue: [...Indices, E]): void;
 }
 
-interface Rank1<E> extends Indexed<E, E, [number]> {}
-interface Rank2<E> extends Indexed<E, Rank1<E>, [number, number]> {}
-interface Rank3<E> extends Indexed<E, Rank2<E>, [number, number, number]> {}
-interface Rank4<E> extends Indexed<E, Rank3<E>, [number, number, number, number]> {}
-interface Rank5<E> extends Indexed<E, Rank4<E>, [number, number, number, number, number]> {}
-interface Rank6<E> extends Indexed<E, Rank5<E>, [number, number, number, number, number, number]> {}
+export interface Rank1<E> extends Indexed<E, E, [number]> {}
+export interface Rank2<E> extends Indexed<E, Rank1<E>, [number, number]> {}
+export interface Rank3<E> extends Indexed<E, Rank2<E>, [number, number, number]> {}
+export interface Rank4<E> extends Indexed<E, Rank3<E>, [number, number, number, number]> {}
+export interface Rank5<E> extends Indexed<E, Rank4<E>, [number, number, number, number, number]> {}
+export interface Rank6<E> extends Indexed<E, Rank5<E>, [number, number, number, number, number, number]> {}
 
 interface AnyRank<E> {
   readonly shape: readonly number[];
   at(...index: never): E;
 }
 
-export interface Kernel<Parameters extends unknown[] = unknown[]> {
-  readonly parameters?: Parameters;
+/** Only the compiler can run a kernel, so host code cannot call one. */
+export interface Kernel {
+  readonly lanewise: "kernel";
 }
 
 export interface KernelOptions {
@@ -77,7 +78,7 @@ export interface KernelOptions {
 }
 
 /** Marks a function as what one thread does. */
-export declare function kernel<P extends unknown[]>(body: (...parameters: P) => void, options?: KernelOptions): Kernel<P>;
+export declare function kernel(body: (...parameters: never[]) => void, options?: KernelOptions): Kernel;
 
 /** Marks a helper that kernels and other device functions can call. */
 export declare function device<F extends (...parameters: never[]) => unknown>(body: F): F;
