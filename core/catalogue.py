@@ -42,6 +42,7 @@ class Problem(Enum):
     # Names and types
     UNKNOWN_NAME = "gpu.name.unknown", "Define the name before it is used."
     UNSET_VARIABLE = "gpu.name.unset", "Set the variable before the branch or loop."
+    MISSING_RETURN = "gpu.call.return", "Return a value on every path."
     BAD_ASSIGNMENT = "gpu.name.assignment", "Assign to a local variable or to an element."
     TYPE_MISMATCH = "gpu.type.mismatch", "Cast the value to the type that is needed."
     NEEDS_CAST = "gpu.type.cast", "Write the cast, as in int32(x)."

@@ -1,0 +1,206 @@
+"""Builds IR statement by statement, folding constants and keeping conditions simple."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lanewise.core import ir
+from lanewise.core.check.constants import cast_constant, fold_typed
+from lanewise.core.dtypes import DType
+from lanewise.core.ir import FALSE, TRUE, Operand, Var
+from lanewise.core.ops import OPS
+from lanewise.core.source import Span
+
+_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "and": "or", "or": "and"}
+_NEGATION_DEPTH = 6
+"""How far a negation is pushed into `and` and `or`. Bounds are proved from the comparisons that this uncovers."""
+
+Pair = tuple[Operand | None, Operand | None]
+"""What each arm of a branch gives. None stands for a value that nothing will read."""
+
+
+@dataclass
+class Scope:
+    """A block under construction. The ids of the variables that it defines are from `first_id` up."""
+
+    first_id: int
+    holds_arrays: bool
+    statements: list[ir.Statement] = field(default_factory=list)
+    arrays: set[str] = field(default_factory=set)
+
+    @property
+    def is_pure(self) -> bool:
+        return all(isinstance(statement, ir.Pure) for statement in self.statements)
+
+    def block(self, yields: Sequence[Operand] = ()) -> ir.Block:
+        return ir.Block(tuple(self.statements), tuple(yields))
+
+
+def zero(dtype: DType) -> ir.Const:
+    return ir.Const.of(dtype, 0)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.names: dict[int, str] = {}
+        self.definitions: dict[Operand, ir.Pure] = {}
+        self.writes: Counter[str] = Counter()
+        self._next_id = 0
+        self._scopes = [Scope(0, holds_arrays=True)]
+        # Positions and extents are asked once, at the top, so that every use is the very same variable.
+        self._queries: dict[tuple[bool, str, int], ir.Position | ir.Extent] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes) - 1
+
+    def finish(self) -> ir.Block:
+        queries = (self._queries[key] for key in sorted(self._queries))
+        return ir.Block((*queries, *self._scopes[0].statements))
+
+    # Scopes
+
+    def new_scope(self, *, holds_arrays: bool = False) -> Scope:
+        return Scope(self._next_id, holds_arrays)
+
+    @contextmanager
+    def inside(self, scope: Scope | None = None) -> Iterator[Scope]:
+        self._scopes.append(scope or self.new_scope())
+        try:
+            yield self._scopes[-1]
+        finally:
+            self._scopes.pop()
+
+    def splice(self, scope: Scope) -> None:
+        self._scopes[-1].statements += scope.statements
+
+    def is_outside(self, operand: Operand, scope: Scope) -> bool:
+        if isinstance(operand, ir.Const) or operand.id < scope.first_id:
+            return True
+        return isinstance(self.definitions.get(operand), ir.Position | ir.Extent)
+
+    # Statements
+
+    def var(self, dtype: DType) -> Var:
+        self._next_id += 1
+        return Var(self._next_id - 1, dtype)
+
+    def name(self, operand: Operand, name: str) -> None:
+        if isinstance(operand, Var):
+            self.names.setdefault(operand.id, name)
+
+    def emit(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Store | ir.Atomic):
+            self.writes[statement.array] += 1
+        self._scopes[-1].statements.append(statement)
+
+    def allocate(self, array: ir.Array) -> None:
+        """Outside any branch, since a variable may name the array after the branch has ended."""
+        home = next(scope for scope in reversed(self._scopes) if scope.holds_arrays)
+        home.statements.append(ir.Allocate(array, array.span))
+        home.arrays.add(array.name)
+
+    def position(self, query: Literal["global_id", "grid_size"], axis: int, span: Span) -> Var:
+        return self._ask((False, query, axis), ir.Position(self.var(DType.INT32), query, axis, span))
+
+    def extent(self, array: ir.Array, dimension: int, span: Span) -> Operand:
+        if isinstance(fixed := array.dimensions[dimension], int):
+            return ir.Const.of(DType.INT32, fixed)
+        return self._ask((True, array.name, dimension), ir.Extent(self.var(DType.INT32), array.name, dimension, span))
+
+    def _ask(self, key: tuple[bool, str, int], query: ir.Position | ir.Extent) -> Var:
+        query = self._queries.setdefault(key, query)
+        self.definitions[query.result] = query
+        return query.result
+
+    def pure(self, op: str, operands: Sequence[Operand], dtype: DType, span: Span) -> Var:
+        """Emits the operation as it stands."""
+        statement = ir.Apply(self.var(dtype), op, tuple(operands), span)
+        self.definitions[statement.result] = statement
+        self.emit(statement)
+        return statement.result
+
+    def apply(self, op: str, operands: Sequence[Operand], span: Span) -> Operand:
+        constants = [operand for operand in operands if isinstance(operand, ir.Const)]
+        if len(constants) == len(operands):
+            return fold_typed(op, constants)
+        dtype = operands[-1].dtype
+        if dtype is DType.BOOL and op == "not":
+            return self._negate(operands[0], _NEGATION_DEPTH, span)
+        if dtype is DType.BOOL and op in ("and", "or"):
+            neutral, deciding = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
+            if deciding in operands:
+                return deciding
+            if neutral in operands or operands[0] == operands[1]:
+                return operands[operands[0] == neutral]
+        if op == "select" and (simpler := self._simple_select(operands[0], operands[1], operands[2], span)):
+            return simpler
+        return self.pure(op, operands, DType.BOOL if OPS[op].result == "bool" else dtype, span)
+
+    def cast(self, operand: Operand, dtype: DType, span: Span) -> Operand:
+        if operand.dtype is dtype:
+            return operand
+        if isinstance(operand, ir.Const):
+            through = cast_constant(operand.value, DType.FLOAT32) if dtype is DType.BFLOAT16 else operand
+            return cast_constant(through.value, dtype)
+        match self.definitions.get(operand):
+            case ir.Apply(op="cast", operands=(source,)) if source.dtype is dtype and dtype.computed is operand.dtype:
+                return source
+        return self.pure("cast", [operand], dtype, span)
+
+    def _negate(self, condition: Operand, depth: int, span: Span) -> Operand:
+        match self.definitions.get(condition):
+            case ir.Apply(op="not", operands=(inner,)):
+                return inner
+            case ir.Apply(op="and" | "or" as op, operands=operands) if depth:
+                return self.apply(_OPPOSITES[op], [self._negate(x, depth - 1, span) for x in operands], span)
+            # An ordering of floats has no opposite, because of NaN.
+            case ir.Apply(op="eq" | "ne" | "lt" | "le" | "gt" | "ge" as op, operands=operands) if (
+                op in ("eq", "ne") or not operands[0].dtype.is_float
+            ):
+                return self.apply(_OPPOSITES[op], operands, span)
+        return self.pure("not", [condition], DType.BOOL, span)
+
+    def _simple_select(self, condition: Operand, a: Operand, b: Operand, span: Span) -> Operand | None:
+        if isinstance(condition, ir.Const):
+            return a if condition.value else b
+        a, b = TRUE if a == condition else a, FALSE if b == condition else b
+        if a == b:
+            return a
+        if a == TRUE or b == FALSE:
+            return self.apply("or", [condition, b], span) if a == TRUE else self.apply("and", [condition, a], span)
+        if a == FALSE or b == TRUE:
+            opposite = self.apply("not", [condition], span)
+            return self.apply("and", [opposite, b], span) if a == FALSE else self.apply("or", [opposite, a], span)
+        return None
+
+    # Branches
+
+    def branch(
+        self, condition: Operand, then: Scope, otherwise: Scope, pairs: Sequence[Pair], span: Span, *, speculate: bool
+    ) -> list[Operand]:
+        """Emits the two arms, and merges each pair. With `speculate`, pure arms both run and there is no `If`."""
+        flat = speculate and then.is_pure and otherwise.is_pure
+        if flat:
+            self.splice(then)
+            self.splice(otherwise)
+        completed = [self._complete(pair, then, flat) for pair in pairs]
+        inner = (pair for pair in completed if not flat and not all(self.is_outside(x, then) for x in pair))
+        results = {pair: self.var(pair[0].dtype) for pair in dict.fromkeys(inner)}
+        if not flat and (then.statements or otherwise.statements):
+            blocks = then.block([a for a, _ in results]), otherwise.block([b for _, b in results])
+            self.emit(ir.If(tuple(results.values()), condition, *blocks, span))
+        merged: dict[tuple[Operand, Operand], Operand] = dict(results)
+        for pair in completed:
+            if pair not in merged:
+                merged[pair] = self.apply("select", [condition, *pair], span)
+        return [merged[pair] for pair in completed]
+
+    def _complete(self, pair: Pair, then: Scope, flat: bool) -> tuple[Operand, Operand]:
+        a, b = pair
+        given = a or b
+        assert given
+        filler = given if flat or self.is_outside(given, then) else zero(given.dtype)
+        return a or filler, b or filler

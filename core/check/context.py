@@ -1,0 +1,125 @@
+"""The state of one check, and how mistakes are reported."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from lanewise.core import ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.check.builder import Builder
+from lanewise.core.check.limits import Budget
+from lanewise.core.check.values import Value
+from lanewise.core.diagnostics import Diagnostic, diagnose
+from lanewise.core.dtypes import DType
+from lanewise.core.source import Span
+
+
+class Refusal(Exception):
+    """A mistake. The nearest expression or statement reports it and goes on with poison."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        self.diagnostics = diagnostics
+
+
+class Context:
+    """`meta` is None in a survey, which leaves open every value that it would give."""
+
+    def __init__(self, meta: Mapping[str, int] | None) -> None:
+        self.meta = meta
+        self.meta_defaults: dict[str, int | None] = {}
+        self.has_open_types = False
+        self.builder = Builder()
+        self.budget = Budget()
+        self.rehearsing = False
+        self.in_formula = False
+        self.is_conditional = False
+        self.has_effect = False
+        self.unread: Span | None = None
+        """A place that the frontend could not read."""
+        self.constants: dict[Hashable, Value | None] = {}
+        """The values of named constants. One that is being evaluated is None."""
+        self.array_names: dict[str, int] = {}
+        """Each name in use, with how many arrays have wanted it."""
+        self.private_elements = 0
+        self.scalars: set[ir.Var] = set()
+        self.grid: ir.Formula | None = None
+        self.requirements: list[ir.Formula] = []
+        self._diagnostics: dict[tuple[Span, str], Diagnostic] = {}
+
+    @property
+    def has_open_meta(self) -> bool:
+        return self.meta is None and bool(self.meta_defaults)
+
+    @property
+    def is_open(self) -> bool:
+        return self.has_open_types or self.has_open_meta
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return tuple(self._diagnostics[key] for key in sorted(self._diagnostics))
+
+    def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """A place is reported once, however many times its function is inlined."""
+        if not self.rehearsing:
+            for diagnostic in diagnostics:
+                self._diagnostics.setdefault((diagnostic.span, diagnostic.code), diagnostic)
+
+    def note_effect(self) -> None:
+        self.has_effect |= not self.rehearsing
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            self.report(refusal.diagnostics)
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Evaluates for types alone: nothing is kept or reported."""
+        before = self.builder, self.rehearsing
+        self.builder, self.rehearsing = Builder(), True
+        try:
+            yield
+        finally:
+            self.builder, self.rehearsing = before
+
+    @contextmanager
+    def conditionally(self, surely: bool = True) -> Iterator[None]:
+        """Around code that the source puts in a branch or a loop. A branch on poison may prove not to be one."""
+        before, self.is_conditional = self.is_conditional, self.is_conditional or surely
+        try:
+            yield
+        finally:
+            self.is_conditional = before
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A place in the source, at which to emit code or refuse it."""
+
+    context: Context
+    span: Span
+
+    @property
+    def builder(self) -> Builder:
+        return self.context.builder
+
+    def refusal(
+        self, problem: Problem, message: str, help: str | None = None, capability: str | None = None
+    ) -> Refusal:
+        return Refusal(diagnose(problem, self.span, message, help, capability=capability))
+
+    def report(self, problem: Problem, message: str, help: str | None = None) -> None:
+        self.context.report([diagnose(problem, self.span, message, help)])
+
+    def apply(self, op: str, *operands: ir.Operand) -> ir.Operand:
+        return self.builder.apply(op, operands, self.span)
+
+    def cast(self, operand: ir.Operand, dtype: DType) -> ir.Operand:
+        return self.builder.cast(operand, dtype, self.span)
+
+    def check(self, condition: ir.Operand, message: str, *, division: bool = False) -> None:
+        # A formula is computed by the launch, where there is no thread to fault.
+        if condition != ir.TRUE and not self.context.in_formula:
+            self.builder.emit(ir.Check("division-by-zero" if division else "assertion", condition, message, self.span))

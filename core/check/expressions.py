@@ -1,0 +1,324 @@
+"""Evaluates expressions, emitting the IR for whatever is not known at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import assert_never
+
+from lanewise.core import facts, ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.check import formulas, memory
+from lanewise.core.check.annotations import Generics, TypeReader
+from lanewise.core.check.arithmetic import compare, divide_exactly, too_large
+from lanewise.core.check.builder import Scope
+from lanewise.core.check.constants import parse_number
+from lanewise.core.check.context import Context, Refusal, Site
+from lanewise.core.check.conversions import as_number, cast, truth, widened
+from lanewise.core.check.library import apply_intrinsic, check_usage, joined, printed
+from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
+from lanewise.core.check.merging import choose
+from lanewise.core.check.names import Found, resolve, spelling, what_is
+from lanewise.core.check.values import (
+    NOTHING,
+    POISON,
+    Constant,
+    Items,
+    Number,
+    Scalar,
+    Value,
+    Words,
+    anonymous,
+    is_float,
+    is_poisoned,
+)
+from lanewise.core.dtypes import DType
+from lanewise.core.unit import Unit
+
+_EXACT_ROUNDINGS = {name + suffix: name for name in ("floor", "ceil", "trunc") for suffix in ("", "_to_int")}
+
+
+@dataclass(frozen=True)
+class Argument:
+    value: Value
+    at: Site
+    keyword: str | None = None
+
+
+def _no_variables(local: facts.Local) -> Value:
+    return POISON
+
+
+@dataclass
+class Evaluator:
+    """The expressions of one call of a function, or of a file's top level. `inline` makes a call of another."""
+
+    context: Context
+    unit: Unit
+    inline: Callable[[Site, Unit, facts.Function, list[Argument]], Value]
+    generics: Generics = field(default_factory=Generics)
+    read: Callable[[facts.Local], Value] = _no_variables
+    variables: frozenset[str] = frozenset()
+
+    def at(self, node: facts.Node) -> Site:
+        return Site(self.context, node.span)
+
+    def in_unit(self, unit: Unit) -> Evaluator:
+        return Evaluator(self.context, unit, self.inline)
+
+    @property
+    def types(self) -> TypeReader:
+        return TypeReader(self.context, lambda unit, node: self.in_unit(unit).value(node))
+
+    def value(self, node: facts.Expression, array_name: str = "local") -> Value:
+        """A mistake is reported, and gives poison."""
+        budget = self.context.budget
+        budget.enter(node.span)
+        try:
+            return self._value(self.at(node), node, array_name)
+        except Refusal as refusal:
+            self.context.report(refusal.diagnostics)
+            return POISON
+        finally:
+            budget.leave()
+
+    def _value(self, at: Site, node: facts.Expression, array_name: str) -> Value:
+        match node:
+            case facts.Local():
+                return self.read(node)
+            case facts.Number():
+                return _number(at, node.text)
+            case facts.Call():
+                return self._call(at, node, array_name)
+            case facts.Subscript():
+                base, index = self.value(node.base), [self.value(item) for item in node.index]
+                return POISON if base is POISON or any(map(is_poisoned, index)) else memory.subscript(at, base, index)
+            case facts.Boolean():
+                return Scalar(ir.TRUE if node.value else ir.FALSE)
+            case facts.Text():
+                return self._text(at, node)
+            case facts.Global():
+                return self._global(at, node)
+            case facts.Invoke():
+                return self._invoke(at, node)
+            case facts.Cast():
+                return self._cast(at, self.value(node.type), node.value)
+            case facts.Tuple():
+                return _tuple(at, [self.value(item) for item in node.items])
+            case facts.Compare():
+                return self._compare(at, node)
+            case facts.Logical():
+                return self._logical(at, node, self.value)
+            case facts.Conditional():
+                arms = partial(self.value, node.then), partial(self.value, node.otherwise)
+                return choose(at, self.condition(node.condition), *arms)
+            case facts.ScalarType():
+                return node.dtype
+            case facts.TypeVariable():
+                return self._type_variable(at, node)
+            case facts.Invalid():
+                self.context.unread = node.span
+                return POISON
+            case _:
+                assert_never(node)
+
+    # Conditions
+
+    def condition(self, node: facts.Expression) -> ir.Operand | None:
+        """None stands for poison."""
+        value = self._truth(node)
+        return value.operand if isinstance(value, Scalar) else None
+
+    def _truth(self, node: facts.Expression) -> Value:
+        """Only truth matters here, so the operands of a `Logical` need not share a type."""
+        at = self.at(node)
+        with self.context.reporting():
+            value = self._logical(at, node, self._truth) if isinstance(node, facts.Logical) else self.value(node)
+            return POISON if value is POISON else Scalar(truth(at, value))
+        return POISON
+
+    def _logical(self, at: Site, node: facts.Logical, evaluate: Callable[[facts.Expression], Value]) -> Value:
+        result = evaluate(node.operands[0])
+        for operand in node.operands[1:]:
+            holds = None if result is POISON else truth(at, result)
+            arms: list[Callable[[], Value]] = [partial(evaluate, operand), partial(_same, result)]
+            result = choose(at, holds, *(arms if node.operator == "and" else reversed(arms)))
+        return result
+
+    def _compare(self, at: Site, node: facts.Compare) -> Value:
+        """Each link runs in a branch, and hands on its right operand with its result."""
+        holds: ir.Operand | None = ir.TRUE
+        left = self.value(node.operands[0])
+        for intrinsic, operand in zip(node.intrinsics, node.operands[1:], strict=True):
+            if holds == ir.FALSE:
+                break
+            link = partial(self._link, at, intrinsic, left, operand)
+            match choose(at, holds, link, lambda: Items((Scalar(ir.FALSE), NOTHING)), nothing_is_unused=True):
+                case Items(items=(Scalar(operand=holds), left)):
+                    pass
+                case _:
+                    holds, left = None, POISON
+        return Scalar(holds) if holds else POISON
+
+    def _link(self, at: Site, intrinsic: str, left: Value, operand: facts.Expression) -> Value:
+        right = self.value(operand)
+        if left is POISON or right is POISON:
+            return POISON
+        return Items((Scalar(compare(at, intrinsic, as_number(at, left), as_number(self.at(operand), right))), right))
+
+    # Calls
+
+    def _call(self, at: Site, node: facts.Call, array_name: str) -> Value:
+        intrinsic, arguments = node.intrinsic, node.arguments
+        try:
+            check_usage(at, intrinsic, len(arguments))
+        except Refusal:
+            for argument in arguments:
+                self.value(argument)
+            raise
+        if intrinsic in ("require", "launch"):
+            formulas.state(at, intrinsic, lambda: [self.value(x) for x in arguments], self.unit.excerpt(node))
+            return NOTHING
+        match intrinsic, arguments:
+            case _, [quotient] if intrinsic in _EXACT_ROUNDINGS:
+                values = [self._rounded_quotient(quotient, _EXACT_ROUNDINGS[intrinsic])]
+            case "shr_unsigned", [quotient, facts.Number(text="0")]:
+                values = [self._rounded_quotient(quotient, "trunc"), Constant(0)]
+            case "assert", [condition, *message]:
+                values = [self._truth(condition)]
+                # The message is not evaluated by a thread, so what it would load must not fault.
+                with at.builder.inside():
+                    values += [self.value(argument) for argument in message]
+            case _:
+                values = [self.value(argument) for argument in arguments]
+        return apply_intrinsic(at, intrinsic, values, array_name)
+
+    def _rounded_quotient(self, node: facts.Expression, rounding: str) -> Value:
+        """The value of an expression that is about to be rounded: a quotient of integers is never made a float."""
+        if not (isinstance(node, facts.Call) and node.intrinsic == "true_div" and len(node.arguments) == 2):
+            return self.value(node)
+        a, b = self.value(node.arguments[0]), self.value(node.arguments[1])
+        if isinstance(a, Number) and isinstance(b, Number) and not is_float(a) and not is_float(b):
+            return divide_exactly(self.at(node), rounding, a, b)
+        return apply_intrinsic(self.at(node), "true_div", [a, b])
+
+    def _cast(self, at: Site, dtype: Value, node: facts.Expression) -> Value:
+        if isinstance(dtype, DType):
+            value = self._rounded_quotient(node, "trunc") if dtype.is_integer else self.value(node)
+            return POISON if value is POISON else widened(at, cast(at, as_number(self.at(node), value), dtype))
+        self.value(node)
+        if dtype is not POISON:
+            raise at.refusal(Problem.BAD_TYPE, "only a scalar type can be called", "Name a dtype, as in int32(x).")
+        return POISON
+
+    def _invoke(self, at: Site, node: facts.Invoke) -> Value:
+        found = None
+        with self.context.reporting():
+            found = resolve(self.at(node.callee), self.unit, node.callee, self.variables)
+        if found and len(node.arguments) == 1 and not node.keywords and _names_type(found):
+            return self._cast(at, self.value(node.callee), node.arguments[0])
+        arguments = [Argument(self.value(x), self.at(x)) for x in node.arguments]
+        arguments += [Argument(self.value(x), self.at(x), keyword) for keyword, x in node.keywords]
+        if found is None:
+            return POISON
+        if isinstance(found.binding, facts.Function) and found.binding.marker == "device" and not found.members:
+            return self.inline(at, found.unit, found.binding, arguments)
+        name = spelling(node.callee)
+        if _names_type(found):
+            raise at.refusal(Problem.BAD_ARGUMENTS, f"`{name}` is a type, and casts one value")
+        is_function = isinstance(found.binding, facts.Function) or getattr(found.binding, "is_function", False)
+        help = None if is_function else "Only device functions, casts and the built-in functions can be called."
+        message = f"only a device function can be called, and `{name}` is {what_is(found)}"
+        raise self.at(node.callee).refusal(Problem.UNMARKED_CALL, message, help)
+
+    # Names
+
+    def _global(self, at: Site, node: facts.Global) -> Value:
+        found, name = resolve(at, self.unit, node, self.variables), spelling(node)
+        match found.binding:
+            case _ if found.members:
+                problem = Problem.OBJECT
+            case facts.Constant() as constant:
+                return self._constant(at, name, found.unit, constant)
+            case facts.Alias(type=type):
+                annotation = self.types.read(found.unit, type)
+                if isinstance(annotation, facts.TypeVariable):
+                    return self._type_variable(at, annotation)
+                if isinstance(annotation, DType | None):
+                    return annotation or POISON
+                problem = Problem.NOT_CONSTANT
+            case facts.Import():
+                problem = Problem.UNRESOLVED_IMPORT
+            case facts.Function() | facts.Opaque(is_function=True):
+                raise at.refusal(Problem.CLOSURE, f"`{name}` is a function, which is not a value", "Call it.")
+            case _:
+                problem = Problem.NOT_CONSTANT
+        help = "Pass it as a parameter, or define it as a number." if problem is Problem.NOT_CONSTANT else None
+        raise at.refusal(problem, f"`{name}` is {what_is(found)}, so a kernel cannot use it as a value", help)
+
+    def _constant(self, at: Site, name: str, unit: Unit, constant: facts.Constant) -> Value:
+        context = self.context
+        # A rehearsal reports nothing, so what it learns must not stand in for the real evaluation.
+        key = id(constant), context.rehearsing
+        if key not in context.constants:
+            context.constants[key] = None
+            unread, context.unread = context.unread, None
+            with at.builder.inside(Scope(0, holds_arrays=True)) as scope:
+                value = self.in_unit(unit).value(constant.value)
+            varies = context.unread or scope.statements or anonymous(value) != value
+            context.constants[key], context.unread = NOTHING if varies else value, unread
+        result = context.constants[key]
+        if result is None:
+            raise at.refusal(Problem.NOT_CONSTANT, f"`{name}` is defined by way of itself")
+        if result is NOTHING:
+            help = "Pass it as a parameter, or define it from numbers and other constants."
+            raise at.refusal(Problem.NOT_CONSTANT, f"the value of `{name}` is not known at compile time", help)
+        return result
+
+    def _type_variable(self, at: Site, node: facts.TypeVariable) -> Value:
+        if node.name not in self.generics.dimensions:
+            return self.generics.dtype(at, node) or POISON
+        source = self.generics.dimensions[node.name]
+        return Scalar(at.builder.extent(*source, at.span)) if source else POISON
+
+    def _text(self, at: Site, node: facts.Text) -> Value:
+        values = [Words((part,)) if isinstance(part, str) else self.value(part) for part in node.parts]
+        if any(map(is_poisoned, values)):
+            return POISON
+        parts = joined(part for value in values for part in printed(at, value))
+        # A string that holds others could double in length with each line of source.
+        self.context.budget.spend(sum(1 + len(part) // 64 if isinstance(part, str) else 1 for part in parts), at.span)
+        return Words(parts)
+
+
+def _same(value: Value) -> Value:
+    return value
+
+
+def _names_type(found: Found) -> bool:
+    is_renamed = isinstance(found.binding, facts.Constant) and isinstance(found.binding.value, facts.ScalarType)
+    return not found.members and (is_renamed or isinstance(found.binding, facts.Alias))
+
+
+def _number(at: Site, text: str) -> Constant:
+    try:
+        return Constant(parse_number(text))
+    except OverflowError:
+        raise too_large(at) from None
+    except ValueError:
+        raise at.refusal(Problem.SYNTAX, "this is not a number") from None
+
+
+def _tuple(at: Site, values: list[Value]) -> Items:
+    level, size = values, 0
+    for _ in range(MAX_TUPLE_DEPTH):
+        size += len(level)
+        if size > MAX_TUPLE_ITEMS:
+            break
+        level = [item for value in level if isinstance(value, Items) for item in value.items]
+        if not level:
+            at.context.budget.spend(size, at.span)
+            return Items(tuple(values))
+    message = f"a tuple holds at most {MAX_TUPLE_ITEMS:,} items, nested at most {MAX_TUPLE_DEPTH} deep"
+    raise at.refusal(Problem.KERNEL_LIMIT, message, "Pass the values in a tensor.")

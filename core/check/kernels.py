@@ -1,0 +1,103 @@
+"""Checks one function from end to end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+from lanewise.core import facts, ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.check.calls import Inliner
+from lanewise.core.check.context import Context, Site
+from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth
+from lanewise.core.check.prune import prune
+from lanewise.core.check.signatures import Signature
+from lanewise.core.diagnostics import Diagnostic, diagnose
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import CompileError
+from lanewise.core.ir.verify import verify
+from lanewise.core.unit import Unit
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known of a function before its dtypes and meta values are.
+
+    `diagnostics` hold whatever those prove to be. `kernel` is the IR, if no dtype is generic and the defaults of `meta`
+    give one. `generic` maps a passed parameter to the type parameter that is its dtype.
+    """
+
+    diagnostics: tuple[Diagnostic, ...]
+    kernel: ir.Kernel | None
+    parameters: tuple[str, ...]
+    generic: Mapping[str, str]
+    meta: Mapping[str, int | None]
+
+
+def check_kernel(
+    unit: Unit,
+    function: facts.Function,
+    dtypes: Mapping[str, DType] = MappingProxyType({}),
+    meta: Mapping[str, int] = MappingProxyType({}),
+) -> ir.Kernel:
+    if function.marker != "kernel":
+        message = f"`{function.name}` is a device function, which only a kernel can call"
+        raise CompileError([diagnose(Problem.BAD_MARKER, function.span, message, "Mark it as a kernel.")])
+    outcome = _check(unit, function, dtypes, meta)
+    if outcome.kernel is None:
+        raise CompileError(outcome.diagnostics)
+    return outcome.kernel
+
+
+def survey(unit: Unit, function: facts.Function) -> Survey:
+    outcome = _check(unit, function, None, None)
+    if outcome.diagnostics or not outcome.meta or function.marker != "kernel":
+        return outcome
+    # A default may be computed from another meta value, which the first check left open.
+    by_default = _check(unit, function, None, {})
+    meta = {name: by_default.meta.get(name, default) for name, default in outcome.meta.items()}
+    return replace(outcome, kernel=by_default.kernel, generic={**by_default.generic, **outcome.generic}, meta=meta)
+
+
+def _check(
+    unit: Unit, function: facts.Function, dtypes: Mapping[str, DType] | None, meta: Mapping[str, int] | None
+) -> Survey:
+    context = Context(meta)
+    inliner = Inliner(context)
+    evaluator = inliner.evaluator(unit)
+    signature = kernel = None
+    try:
+        with deep_stack(), context.reporting():
+            signature = Signature(evaluator, function, dtypes)
+            inliner.run(evaluator, function, signature.values)
+            kernel = _finish(evaluator.at(function), function, signature)
+    except LimitReached as limit:
+        context.report([limit.diagnostic, *function.diagnostics])
+    passed = signature.passed if signature else [parameter.name for parameter in function.parameters]
+    generic = signature.generic if signature else {}
+    return Survey(context.diagnostics, kernel, tuple(passed), generic, context.meta_defaults)
+
+
+def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kernel | None:
+    context = at.context
+    if context.unread and not context.diagnostics:
+        raise Site(context, context.unread).refusal(Problem.SYNTAX, "this could not be read")
+    if context.diagnostics or function.marker != "kernel":
+        return None
+    if not context.has_effect:
+        raise at.refusal(Problem.NO_EFFECT, f"`{function.name}` writes to no tensor, so running it would do nothing")
+    if context.is_open:
+        return None
+    body = prune(context.builder.finish())
+    limit_depth(body)
+    used = {x.id for statement in ir.walk(body) for x in _defined(statement)} | {var.id for var in context.scalars}
+    names = {id: name for id, name in context.builder.names.items() if id in used}
+    parameters, requirements = tuple(signature.parameters), tuple(context.requirements)
+    kernel = ir.Kernel(function.name, parameters, body, function.span, names, context.grid, requirements)
+    verify(kernel)
+    return kernel
+
+
+def _defined(statement: ir.Statement) -> tuple[ir.Var, ...]:
+    if isinstance(statement, ir.Loop):
+        return (*statement.results, *statement.carried, *((statement.counter.index,) if statement.counter else ()))
+    return ir.results(statement)

@@ -1,0 +1,83 @@
+"""The limits on a kernel once its device functions are inlined."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lanewise.core import ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import diagnose
+from lanewise.core.ir.verify import MAX_DEPTH
+from lanewise.core.source import Span
+
+MAX_STEPS = 400_000
+"""Expressions and statements checked. One that is assigned to a variable is checked again to infer its type."""
+
+MAX_CALLS = 5_000
+MAX_CALL_DEPTH = 64
+MAX_NESTING = 400
+"""Expressions and statements inside one another, through calls and named constants."""
+
+MAX_TUPLE_ITEMS = 1024
+MAX_TUPLE_DEPTH = 8
+MAX_PRIVATE_TOTAL = 16 * ir.MAX_PRIVATE_ELEMENTS
+
+_FRAMES_PER_LEVEL = 16
+_stack_lock = threading.RLock()
+
+
+class LimitReached(Exception):
+    """Ends the whole check, where a `Refusal` ends one expression."""
+
+    def __init__(self, span: Span, message: str) -> None:
+        self.diagnostic = diagnose(Problem.KERNEL_LIMIT, span, message)
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.steps = 0
+        self._calls = 0
+        self._nesting = 0
+
+    def spend(self, steps: int, span: Span) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise LimitReached(span, f"with its calls inlined, the kernel takes over {MAX_STEPS:,} steps to check")
+
+    def enter(self, span: Span) -> None:
+        self.spend(1, span)
+        self._nesting += 1
+        if self._nesting > MAX_NESTING:
+            raise LimitReached(span, f"expressions, statements and calls nest more than {MAX_NESTING} deep")
+
+    def leave(self) -> None:
+        self._nesting -= 1
+
+    def call(self, depth: int, span: Span) -> None:
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            raise LimitReached(span, f"the kernel inlines more than {MAX_CALLS:,} calls")
+        if depth > MAX_CALL_DEPTH:
+            raise LimitReached(span, f"calls nest more than {MAX_CALL_DEPTH} deep")
+
+
+def limit_depth(block: ir.Block, depth: int = 0) -> None:
+    for statement in block.statements:
+        if isinstance(statement, ir.If | ir.Loop):
+            if depth == MAX_DEPTH:
+                raise LimitReached(statement.span, f"with its calls inlined, blocks nest more than {MAX_DEPTH} deep")
+            for inner in (statement.then, statement.otherwise) if isinstance(statement, ir.If) else (statement.body,):
+                limit_depth(inner, depth + 1)
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Makes room for `MAX_NESTING` levels, however deep the caller already is. The setting is the whole process's."""
+    with _stack_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + MAX_NESTING * _FRAMES_PER_LEVEL)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)

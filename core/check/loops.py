@@ -1,0 +1,258 @@
+"""Loops. Every variable that one assigns is carried at first, and pruning drops those that are not live."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from lanewise.core import facts, ir
+from lanewise.core.catalogue import Problem
+from lanewise.core.check.builder import Scope, zero
+from lanewise.core.check.context import Site
+from lanewise.core.check.counting import Bounds, Counting, range_bounds
+from lanewise.core.check.paths import FLAGS, LOOPING, RUNNING, UNREACHABLE, UNRETURNED, Changes, Exits, named
+from lanewise.core.check.syntax import RESULT, Key, assigned_in, can_leave, key_of, variables_read
+from lanewise.core.check.values import (
+    CONFLICT,
+    POISON,
+    Items,
+    Scalar,
+    Value,
+    View,
+    form_of,
+    is_poisoned,
+    map_operands,
+    operands_of,
+)
+from lanewise.core.dtypes import DType
+
+if TYPE_CHECKING:
+    from lanewise.core.check.statements import Frame
+
+
+def for_range(frame: Frame, at: Site, loop: facts.ForRange) -> None:
+    nodes = loop.start, loop.stop, loop.step
+    values = [frame.evaluator.value(node) for node in nodes]
+    bounds = None
+    with at.context.reporting():
+        if not any(map(is_poisoned, values)):
+            bounds = range_bounds([frame.evaluator.at(node) for node in nodes], values)
+    index = at.builder.var(bounds[0].dtype if bounds else DType.INT32)
+    repetition = _Repetition(frame, at, loop.body)
+    with repetition.body():
+        frame.assign(frame.evaluator.at(loop.variable), key_of(loop.variable), Scalar(index) if bounds else POISON)
+        repetition.iterate(loop.body)
+        until = repetition.until()
+    counter = ir.Counter(index, *(bounds or (index, index, index)))
+    repetition.close(counter, until, surely_entered=bounds is None or _is_never_empty(bounds))
+
+
+def _is_never_empty(bounds: Bounds) -> bool:
+    start, stop, step = bounds
+    if isinstance(start, ir.Const) and isinstance(stop, ir.Const) and isinstance(step, ir.Const):
+        return (stop.value - start.value) * step.value > 0
+    return False
+
+
+def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
+    builder = at.builder
+    with builder.inside() as first_test:
+        entry = frame.evaluator.condition(loop.condition) if loop.test_first else ir.TRUE
+    if entry == ir.FALSE:
+        return builder.splice(first_test)
+    attempt = _Attempt.of(frame, at, loop) if entry else None
+    repetition = _Repetition(frame, at, loop.body + loop.advance)
+    is_counted = False
+
+    def advance() -> None:
+        nonlocal is_counted
+        frame.run(loop.advance)
+        is_counted = attempt is not None and attempt.holds()
+        if not is_counted:
+            _test_again(frame, at, loop)
+
+    with repetition.body():
+        repetition.iterate(loop.body, advance)
+        until = repetition.until()
+    if attempt and is_counted:
+        builder.splice(attempt.scope)
+        counter = repetition.count_with(key_of(attempt.variable), attempt.bounds)
+        return repetition.close(counter, until, surely_entered=_is_never_empty(attempt.bounds))
+    builder.splice(first_test)
+    if until is None and not frame.is_partial:
+        at.report(Problem.ENDLESS_LOOP, "this loop has no exit")
+    elif entry and loop.test_first and first_test.is_pure and _cannot_change(loop) and not frame.is_partial:
+        at.report(Problem.ENDLESS_LOOP, "nothing in this loop changes its condition, or leaves it")
+    guard = entry or builder.var(DType.BOOL)
+    return repetition.close(None, until or ir.TRUE, surely_entered=entry in (ir.TRUE, None), guard=guard)
+
+
+def _test_again(frame: Frame, at: Site, loop: facts.While) -> None:
+    """The loop is rotated: its condition ends each iteration, as a conditional `break` would."""
+    paths = frame.paths
+    holds = frame.evaluator.condition(loop.condition) or at.builder.var(DType.BOOL)
+    paths.put(LOOPING, Scalar(holds))
+    if holds != ir.TRUE:
+        paths.loops[-1].at_break &= paths.surely_set
+
+
+def _cannot_change(loop: facts.While) -> bool:
+    return not can_leave(loop.body) and variables_read(loop.condition).isdisjoint(assigned_in(loop.body + loop.advance))
+
+
+class _Attempt:
+    """The bounds of a loop that looks counted. They hold only if its body writes no array that they read."""
+
+    def __init__(self, at: Site, variable: facts.Local, bounds: Bounds, scope: Scope) -> None:
+        self.variable, self.bounds, self.scope = variable, bounds, scope
+        self._writes = at.builder.writes
+        loaded = (s.array for s in ir.walk(scope.block()) if isinstance(s, ir.Load))
+        self._writes_before = {array: self._writes[array] for array in loaded}
+
+    @staticmethod
+    def of(frame: Frame, at: Site, loop: facts.While) -> _Attempt | None:
+        counting = Counting.find(loop)
+        if counting is None:
+            return None
+        evaluate = frame.evaluator.value
+        with at.builder.inside() as scope:
+            start, bound = evaluate(counting.variable), evaluate(counting.bound)
+            with at.builder.inside() as stepping:
+                step = evaluate(counting.step)
+            at.builder.splice(stepping)
+            bounds = counting.bounds(at, start, bound, step, can_leave=can_leave(loop.body))
+        has_effect = any(isinstance(s, ir.Store | ir.Atomic | ir.Print) for s in ir.walk(scope.block()))
+        return (
+            _Attempt(at, counting.variable, bounds, scope) if bounds and stepping.is_pure and not has_effect else None
+        )
+
+    def holds(self) -> bool:
+        return all(self._writes[array] == count for array, count in self._writes_before.items())
+
+
+class _Repetition:
+    """One loop under construction."""
+
+    def __init__(self, frame: Frame, at: Site, body: facts.Body) -> None:
+        self._frame, self._paths, self._at = frame, frame.paths, at
+        self._assigned = [key for key in dict.fromkeys(assigned_in(body)) if key != RESULT]
+        at.context.budget.spend(len(self._assigned) // 4, at.span)
+        self._scope = at.builder.new_scope(holds_arrays=True)
+        self._set_before = frame.paths.surely_set
+        self._set_at_end = UNREACHABLE
+        self._exits = Exits()
+        self._current: Changes = {}
+        self._final: Changes = {}
+
+    @contextmanager
+    def body(self) -> Iterator[None]:
+        paths, builder = self._paths, self._at.builder
+        paths.loops.append(self._exits)
+        with builder.inside(self._scope), self._at.context.conditionally(), paths.tentatively() as self._final:
+            for key in self._assigned:
+                if (value := paths.values.get(key)) is None:
+                    continue
+                if _contains(self._frame.variables.forms.get(key), lambda part: part is CONFLICT):
+                    paths.put(key, CONFLICT)
+                else:
+                    self._current[key] = map_operands(value, lambda operand: builder.var(operand.dtype))
+                    paths.put(key, named(self._at, key, self._current[key]))
+            yield
+        paths.loops.pop()
+
+    def iterate(self, body: facts.Body, advance: Callable[[], None] | None = None) -> None:
+        paths = self._paths
+        self._frame.run(body)
+        paths.surely_set &= self._exits.at_continue
+        paths.put(RUNNING, paths.values[LOOPING])
+        if advance and paths.is_reachable:
+            paths.guard(self._at, advance)
+        self._set_at_end = paths.surely_set
+
+    def until(self) -> ir.Operand | None:
+        if self._set_at_end == UNREACHABLE:
+            return ir.TRUE
+        until = self._at.apply("not", self._paths.flag(LOOPING))
+        return None if until == ir.FALSE else until
+
+    def count_with(self, key: Key, bounds: Bounds) -> ir.Counter:
+        """The body reads the counter where it would have read the carried variable."""
+        (current,) = operands_of(self._current.pop(key))
+        assert isinstance(current, ir.Var)
+        if current.dtype is bounds[0].dtype:
+            return ir.Counter(current, *bounds)
+        index = self._at.builder.var(bounds[0].dtype)
+        self._scope.statements.insert(0, ir.Apply(current, "cast", (index,), self._at.span))
+        return ir.Counter(index, *bounds)
+
+    def close(
+        self, counter: ir.Counter | None, until: ir.Operand | None, *, surely_entered: bool, guard: ir.Operand = ir.TRUE
+    ) -> None:
+        """Emits the loop, to run where `guard` holds."""
+        at, paths, builder = self._at, self._paths, self._at.builder
+        links: list[_Link] = []
+        keys = (key for key in self._final if key not in (RUNNING, LOOPING))
+        after = {key: self._carry(key, links) for key in keys}
+        carried, initial = tuple(var for var, _, _ in links), tuple(first for _, first, _ in links)
+        yields = [following for _, _, following in links]
+        results = tuple(builder.var(var.dtype) for var in carried)
+        loop = ir.Loop(results, counter, carried, initial, self._scope.block(yields), until, at.span)
+        outcome: dict[ir.Operand, ir.Operand] = dict(zip(carried, self._emit(loop, guard), strict=True))
+        for key, value in after.items():
+            paths.put(key, named(at, key, map_operands(value, lambda operand: outcome.get(operand, operand))))
+        paths.surely_set = self._exits.at_break & (self._set_at_end if counter else UNREACHABLE)
+        paths.surely_set &= UNREACHABLE if surely_entered else self._set_before
+        if not paths.is_reachable:
+            paths.leave(*FLAGS)
+        for key in (RUNNING, LOOPING):
+            paths.put(key, paths.values[UNRETURNED])
+
+    def _carry(self, key: Key, links: list[_Link]) -> Value:
+        """Adds what the loop must carry for one variable, and gives its value in terms of those carried variables."""
+        builder = self._at.builder
+        before, current, final = self._paths.values.get(key), self._current.get(key), self._final[key]
+        if is_poisoned(final) or (before is not None and is_poisoned(before)):
+            return POISON
+        differs = before is not None and form_of(before) != form_of(final)
+        if differs and current is not None and before is not CONFLICT:
+            message = f"`{key[0]}` stands for something else after an iteration than before it"
+            self._at.report(Problem.TYPE_MISMATCH, message, "Use another variable within the loop.")
+            return POISON
+        if differs or _contains(final, self._is_allocated_within):
+            return CONFLICT
+        if before is None and all(builder.is_outside(x, self._scope) for x in operands_of(final)):
+            return final
+        if current is None:
+            if before == final:
+                return final
+            current = map_operands(final, lambda operand: builder.var(operand.dtype))
+        links += _links(current, before or map_operands(final, lambda operand: zero(operand.dtype)), final)
+        return named(self._at, key, current)
+
+    def _is_allocated_within(self, value: Value) -> bool:
+        return isinstance(value, View) and value.array.name in self._scope.arrays
+
+    def _emit(self, loop: ir.Loop, guard: ir.Operand) -> list[ir.Operand]:
+        builder = self._at.builder
+        if guard == ir.TRUE:
+            builder.emit(loop)
+            return list(loop.results)
+        self._scope.statements = [loop]
+        pairs = list(zip(loop.results, loop.initial, strict=True))
+        return builder.branch(guard, self._scope, builder.new_scope(), pairs, loop.span, speculate=False)
+
+
+_Link = tuple[ir.Var, ir.Operand, ir.Operand]
+"""A carried variable, its initial value, and what the body yields for it."""
+
+
+def _links(current: Value, initial: Value, final: Value) -> list[_Link]:
+    variables = [var for var in operands_of(current) if isinstance(var, ir.Var)]
+    return list(zip(variables, operands_of(initial), operands_of(final), strict=True))
+
+
+def _contains(value: Value | None, is_wanted: Callable[[Value], bool]) -> bool:
+    if isinstance(value, Items):
+        return any(_contains(item, is_wanted) for item in value.items)
+    return value is not None and is_wanted(value)
