@@ -83,7 +83,7 @@ class TypeReader:
                 return TensorOf(element, self._dimensions(at, unit, type.dimensions))
             case facts.NamedType():
                 return self._named(at, unit, type, aliases)
-        self.context.unread = type.span
+        self.context.note_poison(type.span)
         return None
 
     def _named(self, at: Site, unit: Unit, type: facts.NamedType, aliases: tuple[facts.Alias, ...]) -> Annotation:
@@ -140,8 +140,8 @@ class TypeReader:
                     return name
         value = self.evaluate(unit, dimension)
         if value is POISON:
-            # Code that needs a fixed extent must not be blamed for the lack of it.
-            raise Refusal
+            self.context.has_open_extents = True
+            return None
         extent = constant_integer(at, value, "a dimension")
         if not 0 <= extent <= DType.INT32.greatest:
             raise at.refusal(Problem.BAD_CONSTANT, "an extent must be from 0 up to 2^31 - 1", "Change the dimension.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import reduce
 
 from lanewise.core import ir
@@ -234,11 +233,10 @@ def _power(at: Site, base: Number, exponent: Number, *, as_float: bool) -> Numbe
 
 def _float_power(at: Site, base: Number, exponent: Number) -> Number:
     count = known(exponent)
-    if _constants([base, exponent]) or count not in range(-1, _MAX_MULTIPLIED_POWER + 1):
+    if _constants([base, exponent]) or count is None or count not in range(-1, _MAX_MULTIPLIED_POWER + 1):
         return _on_floats(at, "pow", [base, exponent])
     x = convert(at, base, float_dtype([base, exponent]))
-    whole = int(Fraction(count))
-    return Scalar(at.apply("div", ir.Const.of(x.dtype, 1), x) if whole < 0 else _multiplied(at, x, whole))
+    return Scalar(at.apply("div", ir.Const.of(x.dtype, 1), x) if count < 0 else _multiplied(at, x, int(count)))
 
 
 def _multiplied(at: Site, x: ir.Operand, count: int) -> ir.Operand:

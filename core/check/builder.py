@@ -182,11 +182,15 @@ class Builder:
         self, condition: Operand, then: Scope, otherwise: Scope, pairs: Sequence[Pair], span: Span, *, speculate: bool
     ) -> list[Operand]:
         """Emits the two arms, and merges each pair. With `speculate`, pure arms both run and there is no `If`."""
+        if isinstance(condition, ir.Const):
+            self.splice(then if condition.value else otherwise)
+            return [self._complete(pair, then, flat=True)[not condition.value] for pair in pairs]
+        pairs = [(TRUE if a == condition else a, FALSE if b == condition else b) for a, b in pairs]
         flat = speculate and then.is_pure and otherwise.is_pure
         if flat:
             self.splice(then)
             self.splice(otherwise)
-        completed = [self._complete(pair, then, flat) for pair in pairs]
+        completed = [self._complete(pair, then, flat=flat) for pair in pairs]
         inner = (pair for pair in completed if not flat and not all(self.is_outside(x, then) for x in pair))
         results = {pair: self.var(pair[0].dtype) for pair in dict.fromkeys(inner)}
         if not flat and (then.statements or otherwise.statements):
@@ -198,7 +202,7 @@ class Builder:
                 merged[pair] = self.apply("select", [condition, *pair], span)
         return [merged[pair] for pair in completed]
 
-    def _complete(self, pair: Pair, then: Scope, flat: bool) -> tuple[Operand, Operand]:
+    def _complete(self, pair: Pair, then: Scope, *, flat: bool) -> tuple[Operand, Operand]:
         a, b = pair
         given = a or b
         assert given

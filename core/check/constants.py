@@ -65,7 +65,7 @@ def fold_floats(op: str, operands: Sequence[Exact]) -> Exact:
     if op in ("add", "sub") and not exact[0] and exact[1]:
         return exact[1] if op == "add" else -exact[1]
     if op == "copysign":
-        return abs(exact[0]) * _sign(exact[1])
+        return exact[0] if _sign(exact[0]) == _sign(exact[1]) else -exact[0]
     return _fold_float64(op, [nearest(x, DType.FLOAT64) for x in exact])
 
 

@@ -28,14 +28,14 @@ class Context:
         self.meta = meta
         self.meta_defaults: dict[str, int | None] = {}
         self.has_open_types = False
+        self.has_open_extents = False
         self.builder = Builder()
         self.budget = Budget()
         self.rehearsing = False
         self.in_formula = False
         self.is_conditional = False
         self.has_effect = False
-        self.unread: Span | None = None
-        """A place that the frontend could not read."""
+        self.first_poison: Span | None = None
         self.constants: dict[Hashable, Value | None] = {}
         """The values of named constants. One that is being evaluated is None."""
         self.array_names: dict[str, int] = {}
@@ -63,6 +63,11 @@ class Context:
         if not self.rehearsing:
             for diagnostic in diagnostics:
                 self._diagnostics.setdefault((diagnostic.span, diagnostic.code), diagnostic)
+
+    def note_poison(self, span: Span) -> None:
+        """Code that meets poison is dropped, so it must never give a kernel, even if nobody has reported it."""
+        if not self.rehearsing:
+            self.first_poison = self.first_poison or span
 
     def note_effect(self) -> None:
         self.has_effect |= not self.rehearsing

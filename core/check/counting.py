@@ -59,6 +59,24 @@ def _is_positive(builder: Builder, operand: ir.Operand, depth: int = 4) -> bool:
     return False
 
 
+def _interval(builder: Builder, operand: ir.Operand, depth: int = 4) -> tuple[float, float]:
+    """The least and the greatest that an integer can be."""
+    dtype = operand.dtype
+    match builder.definitions.get(operand, operand):
+        case ir.Const(value=value):
+            return value, value
+        case ir.Position(query="global_id"):
+            return 0, dtype.greatest - 1
+        case ir.Position() | ir.Extent():
+            return 0, dtype.greatest
+        case ir.Apply(op="add" | "sub" as op, operands=(a, b)) if depth:
+            (a_least, a_most), (b_least, b_most) = _interval(builder, a, depth - 1), _interval(builder, b, depth - 1)
+            ends = (a_least + b_least, a_most + b_most) if op == "add" else (a_least - b_most, a_most - b_least)
+            if all(fits(end, dtype) for end in ends):
+                return ends
+    return dtype.least, dtype.greatest
+
+
 @dataclass(frozen=True)
 class Counting:
     """A loop that tests `variable <comparison> bound`, and adds or subtracts `step` as its only change to it."""
@@ -101,14 +119,14 @@ class Counting:
         stride = self._stride(at, step, integer_dtype(dtype.bits, signed=True), direction)
         if stride is None:
             return None
-        is_inclusive, end = self.comparison in ("le", "ge"), known(bound)
-        if end is None and is_inclusive and can_leave:
-            # The greatest value would be a sound bound for a loop that breaks, but one past it wraps.
-            return None
-        overshoot = stride.value if isinstance(stride, ir.Const) else direction
-        if end is not None and not fits(end + overshoot - direction * (not is_inclusive), start.dtype):
-            return None
-        stop = convert(at, bound, dtype)
+        stop, is_inclusive = convert(at, bound, dtype), self.comparison in ("le", "ge")
+        overshoot = (stride.value if isinstance(stride, ir.Const) else direction) - direction * (not is_inclusive)
+        if not fits(_interval(at.builder, stop)[direction > 0] + overshoot, start.dtype):
+            # The variable may wrap past the bound, which a counter never does. Only a bound near the end of a type's
+            # range can do that, so it is ruled out where the loop may rely on it, or where that end is zero.
+            falls_to_zero = direction < 0 and start.dtype.kind is Kind.UNSIGNED
+            if isinstance(stop, ir.Const) or (can_leave and is_inclusive) or falls_to_zero:
+                return None
         if is_inclusive:
             stop = at.apply("add" if direction > 0 else "sub", stop, ir.Const.of(dtype, 1))
         return at.cast(start.operand, dtype), stop, stride

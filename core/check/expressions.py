@@ -15,11 +15,12 @@ from lanewise.core.check.arithmetic import compare, divide_exactly, too_large
 from lanewise.core.check.builder import Scope
 from lanewise.core.check.constants import parse_number
 from lanewise.core.check.context import Context, Refusal, Site
-from lanewise.core.check.conversions import as_number, cast, truth, widened
+from lanewise.core.check.conversions import as_number, cast, settled, truth, widened
 from lanewise.core.check.library import apply_intrinsic, check_usage, joined, printed
 from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
 from lanewise.core.check.merging import choose
 from lanewise.core.check.names import Found, resolve, spelling, what_is
+from lanewise.core.check.syntax import nodes_in
 from lanewise.core.check.values import (
     NOTHING,
     POISON,
@@ -32,6 +33,8 @@ from lanewise.core.check.values import (
     anonymous,
     is_float,
     is_poisoned,
+    operands_of,
+    with_operands,
 )
 from lanewise.core.dtypes import DType
 from lanewise.core.unit import Unit
@@ -73,15 +76,20 @@ class Evaluator:
 
     def value(self, node: facts.Expression, array_name: str = "local") -> Value:
         """A mistake is reported, and gives poison."""
-        budget = self.context.budget
-        budget.enter(node.span)
+        return self._guarded(node, self._value, array_name)
+
+    def _guarded(self, node: facts.Expression, evaluate: Callable[..., Value], *arguments: object) -> Value:
+        context = self.context
+        context.budget.enter(node.span)
         try:
-            return self._value(self.at(node), node, array_name)
+            value = evaluate(self.at(node), node, *arguments)
         except Refusal as refusal:
-            self.context.report(refusal.diagnostics)
-            return POISON
-        finally:
-            budget.leave()
+            context.report(refusal.diagnostics)
+            value = POISON
+        context.budget.leave()
+        if value is POISON:
+            context.note_poison(node.span)
+        return value
 
     def _value(self, at: Site, node: facts.Expression, array_name: str) -> Value:
         match node:
@@ -118,7 +126,6 @@ class Evaluator:
             case facts.TypeVariable():
                 return self._type_variable(at, node)
             case facts.Invalid():
-                self.context.unread = node.span
                 return POISON
             case _:
                 assert_never(node)
@@ -132,40 +139,41 @@ class Evaluator:
 
     def _truth(self, node: facts.Expression) -> Value:
         """Only truth matters here, so the operands of a `Logical` need not share a type."""
-        at = self.at(node)
+        if isinstance(node, facts.Logical):
+            return self._guarded(node, self._logical, self._truth)
+        value = self.value(node)
         with self.context.reporting():
-            value = self._logical(at, node, self._truth) if isinstance(node, facts.Logical) else self.value(node)
-            return POISON if value is POISON else Scalar(truth(at, value))
+            return POISON if value is POISON else Scalar(truth(self.at(node), value))
         return POISON
 
     def _logical(self, at: Site, node: facts.Logical, evaluate: Callable[[facts.Expression], Value]) -> Value:
         result = evaluate(node.operands[0])
         for operand in node.operands[1:]:
+            result = settled(at, result)
             holds = None if result is POISON else truth(at, result)
             arms: list[Callable[[], Value]] = [partial(evaluate, operand), partial(_same, result)]
             result = choose(at, holds, *(arms if node.operator == "and" else reversed(arms)))
         return result
 
     def _compare(self, at: Site, node: facts.Compare) -> Value:
-        """Each link runs in a branch, and hands on its right operand with its result."""
-        holds: ir.Operand | None = ir.TRUE
-        left = self.value(node.operands[0])
+        """Each link runs only where the chain holds, and hands on its right operand with its result."""
+        builder, left = at.builder, self.value(node.operands[0])
+        holds: ir.Operand = ir.TRUE
+        is_poison = left is POISON
         for intrinsic, operand in zip(node.intrinsics, node.operands[1:], strict=True):
             if holds == ir.FALSE:
                 break
-            link = partial(self._link, at, intrinsic, left, operand)
-            match choose(at, holds, link, lambda: Items((Scalar(ir.FALSE), NOTHING)), nothing_is_unused=True):
-                case Items(items=(Scalar(operand=holds), left)):
-                    pass
-                case _:
-                    holds, left = None, POISON
-        return Scalar(holds) if holds else POISON
-
-    def _link(self, at: Site, intrinsic: str, left: Value, operand: facts.Expression) -> Value:
-        right = self.value(operand)
-        if left is POISON or right is POISON:
-            return POISON
-        return Items((Scalar(compare(at, intrinsic, as_number(at, left), as_number(self.at(operand), right))), right))
+            with builder.inside() as link:
+                right = self.value(operand)
+                is_poison |= right is POISON
+                if is_poison:
+                    continue
+                result = compare(at, intrinsic, as_number(at, left), as_number(self.at(operand), right))
+                right = right if operand is node.operands[-1] else settled(at, right)
+            pairs = [(result, ir.FALSE), *((x, None) for x in operands_of(right))]
+            holds, *operands = builder.branch(holds, link, builder.new_scope(), pairs, at.span, speculate=True)
+            left = with_operands(right, iter(operands))
+        return POISON if is_poison else Scalar(holds)
 
     # Calls
 
@@ -263,11 +271,10 @@ class Evaluator:
         key = id(constant), context.rehearsing
         if key not in context.constants:
             context.constants[key] = None
-            unread, context.unread = context.unread, None
             with at.builder.inside(Scope(0, holds_arrays=True)) as scope:
                 value = self.in_unit(unit).value(constant.value)
-            varies = context.unread or scope.statements or anonymous(value) != value
-            context.constants[key], context.unread = NOTHING if varies else value, unread
+            is_host_code = any(isinstance(node, facts.Invalid) for node in nodes_in(constant.value))
+            context.constants[key] = NOTHING if is_host_code or scope.statements or anonymous(value) != value else value
         result = context.constants[key]
         if result is None:
             raise at.refusal(Problem.NOT_CONSTANT, f"`{name}` is defined by way of itself")

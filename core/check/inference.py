@@ -40,7 +40,6 @@ from lanewise.core.dtypes import DType
 class Variables:
     """A variable that is set once is simply its value. Each of the others has one of the `forms`."""
 
-    annotations: Mapping[Key, Annotation]
     assignments: Counter[Key]
     forms: Mapping[Key, Value]
     result: Value | None
@@ -143,7 +142,7 @@ class _Inference:
             self._update(key, self._defaulted(key, value))
         self._drain()
         forms = {key: value for key, value in self._values.items() if self._assignments[key] > 1}
-        return Variables(self._annotations, self._assignments, forms, self._values.get(RESULT))
+        return Variables(self._assignments, forms, self._values.get(RESULT))
 
     def _read(self, local: facts.Local) -> Value:
         self._readers[key_of(local)].add(self._current)

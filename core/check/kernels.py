@@ -55,7 +55,7 @@ def survey(unit: Unit, function: facts.Function) -> Survey:
     # A default may be computed from another meta value, which the first check left open.
     by_default = _check(unit, function, None, {})
     meta = {name: by_default.meta.get(name, default) for name, default in outcome.meta.items()}
-    return replace(outcome, kernel=by_default.kernel, generic={**by_default.generic, **outcome.generic}, meta=meta)
+    return replace(outcome, kernel=by_default.kernel, meta=meta)
 
 
 def _check(
@@ -79,8 +79,8 @@ def _check(
 
 def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kernel | None:
     context = at.context
-    if context.unread and not context.diagnostics:
-        raise Site(context, context.unread).refusal(Problem.SYNTAX, "this could not be read")
+    if context.first_poison and not context.diagnostics and not context.is_open:
+        raise Site(context, context.first_poison).refusal(Problem.SYNTAX, "this could not be read")
     if context.diagnostics or function.marker != "kernel":
         return None
     if not context.has_effect:

@@ -171,8 +171,9 @@ def printed(at: Site, value: Value) -> Iterator[str | ir.Operand]:
 def joined(parts: Iterable[str | ir.Operand]) -> tuple[str | ir.Operand, ...]:
     """Runs of text become one part, so that every spelling of a line gives the same IR."""
     result: list[str | ir.Operand] = []
-    for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
-        result += filter(None, ["".join(map(str, run))]) if is_text else run
+    for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
+        run = list(group)
+        result += ["".join(map(str, run))] if is_text else run
     return tuple(result)
 
 

@@ -13,7 +13,7 @@ from lanewise.core.check.annotations import coerce, same_annotation
 from lanewise.core.check.context import Refusal, Site
 from lanewise.core.check.conversions import settled
 from lanewise.core.check.expressions import Evaluator
-from lanewise.core.check.inference import Variables, conform, unpack
+from lanewise.core.check.inference import Variables, annotations_of, conform, unpack
 from lanewise.core.check.library import apply_intrinsic
 from lanewise.core.check.paths import FLAGS, LOOPING, RUNNING, UNREACHABLE, Paths, named
 from lanewise.core.check.syntax import RESULT, Key, assigned_value, key_of
@@ -34,6 +34,7 @@ class Frame:
         self.variables = variables
         self.paths = Paths()
         self._function = function
+        self._annotations = annotations_of(evaluator, function)
         self._context = evaluator.context
 
     @property
@@ -44,8 +45,6 @@ class Frame:
     def call(self, parameters: Mapping[Key, Value]) -> Value:
         function, at = self._function, self.evaluator.at(self._function)
         self._context.report(function.diagnostics)
-        if function.returns:
-            self.evaluator.types.read(self.evaluator.unit, function.returns)
         for key, value in parameters.items():
             self.assign(at, key, value)
         self.run(function.body)
@@ -83,8 +82,8 @@ class Frame:
         try:
             if value is NOTHING:
                 raise at.refusal(Problem.TYPE_MISMATCH, "this call gives no value", "Make the call a statement.")
-            if key in variables.annotations:
-                value = coerce(at, value, variables.annotations[key], self.evaluator.generics)
+            if key in self._annotations:
+                value = coerce(at, value, self._annotations[key], self.evaluator.generics)
             if key in variables.forms:
                 value = conform(at, f"`{key[0]}`" if key[0] else "the result", value, variables.forms[key])
             value = settled(at, value)
@@ -142,7 +141,7 @@ class Frame:
             self.paths.unset(key)
         if declare.type:
             annotation = self.evaluator.types.read(self.evaluator.unit, declare.type)
-            if not same_annotation(annotation, self.variables.annotations[key]):
+            if not same_annotation(annotation, self._annotations[key]):
                 message = f"`{key[0]}` is given a second, different type"
                 raise at.refusal(Problem.TYPE_MISMATCH, message, "A variable has one type: use another name.")
 
@@ -156,7 +155,7 @@ class Frame:
                 memory.store(self.evaluator.at(first), place, new, at)
             return
         whole = self.evaluator.value(assigned_value(assign), first.name if isinstance(first, facts.Local) else "local")
-        for target, value in (pair for target in assign.targets for pair in unpack(at, target, whole)):
+        for target, value in (pair for each in assign.targets for pair in unpack(at, each, whole)):
             if isinstance(target, facts.Local):
                 self.assign(at if assign.intrinsic else value_at, key_of(target), value)
             elif place := self._place(target):

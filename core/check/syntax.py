@@ -58,18 +58,19 @@ def assigned_value(assign: facts.Assign) -> facts.Expression:
     return facts.Call(assign.span, assign.intrinsic, (assign.targets[0], assign.value))
 
 
-def variables_read(expression: facts.Expression) -> set[Key]:
-    found: set[Key] = set()
+def nodes_in(expression: facts.Expression) -> Iterator[facts.Node]:
     pending: list[object] = [expression]
     while pending:
         node = pending.pop()
-        if isinstance(node, facts.Local):
-            found.add(key_of(node))
-        elif isinstance(node, facts.Node):
+        if isinstance(node, facts.Node):
+            yield node
             pending += (getattr(node, field) for field in node.__struct_fields__)
         elif isinstance(node, tuple):
             pending += node
-    return found
+
+
+def variables_read(expression: facts.Expression) -> set[Key]:
+    return {key_of(node) for node in nodes_in(expression) if isinstance(node, facts.Local)}
 
 
 def can_leave(body: facts.Body) -> bool:
