@@ -243,6 +243,11 @@ class Kernel(Node, frozen=True):
     def scalars(self) -> tuple[Scalar, ...]:
         return tuple(parameter for parameter in self.parameters if isinstance(parameter, Scalar))
 
+    @property
+    def thread_rank(self) -> int:
+        """How many coordinates name a thread: up to the highest axis that the kernel uses, and at least one."""
+        return 1 + max((step.axis for step in walk(self.body) if isinstance(step, Position)), default=0)
+
     def __str__(self) -> str:
         from lanewise.core.ir.text import kernel_text
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand, Var
-from lanewise.core.lift.form import Step
+from lanewise.core.lift.form import Step, Sweep
 
 # Past these, a value counts as a term of its own. That keeps the analysis linear, and loses only speed.
 _MAX_DEPTH = 16
@@ -45,6 +45,11 @@ class AffineForms:
             form = self._applied(step, depth + 1) if isinstance(step, ir.Apply) and depth < _MAX_DEPTH else None
             self._forms[operand] = form if form and len(form.terms) <= _MAX_TERMS else Affine({operand: 1})
         return self._forms[operand]
+
+    def is_coordinate(self, var: Var) -> bool:
+        """Whether a term goes up by one from each lane of an axis to the next."""
+        step = self._definitions.get(var)
+        return isinstance(step, ir.Position) or (isinstance(step, Sweep) and step.index == var)
 
     def _applied(self, step: ir.Apply, depth: int) -> Affine | None:
         if not all(x.dtype.is_integer and x.dtype.bits >= 32 for x in step.operands):

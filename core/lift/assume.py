@@ -1,6 +1,6 @@
 """Boils one launch down to the assumptions that a backend may lower under."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
@@ -30,12 +30,12 @@ def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> As
     lengths = {axis: Interval(size, size) for axis, size in enumerate(geometry.grid)}
     lengths |= {sweep.axis: ranges.of(sweep.count) for sweep in steps.sweeps}
     shapes = {**steps.private_shapes, **ranges.shapes}
-    divisions = ((step.result.id, *map(ranges.of, step.operands)) for step in steps.divisions)
+    divisions = {step.result.id: map(ranges.of, step.operands) for step in steps.divisions}
     return Assumptions(
         tensors=tuple(map(_tensor_hints, geometry.layouts)),
         axes=tuple(_axis_hints(lengths[axis]) for axis in range(len(lengths))),
         proven=frozenset(effect.site for effect in steps.effects if _cannot_fault(effect, ranges, shapes)),
-        natural_divisions=frozenset(id for id, a, b in divisions if a.low >= 0 and b.low > 0),
+        natural_divisions=frozenset(id for id, (a, b) in divisions.items() if a.low >= 0 and b.low > 0),
         round_scalars=frozenset(
             program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % _ROUND == 0
         ),
@@ -50,7 +50,7 @@ def assume_nothing(program: Program) -> Assumptions:
     return Assumptions(tuple(tensors), (AxisHints(),) * (ir.GRID_AXES + len(sweeps)))
 
 
-def _cannot_fault(effect: Effect, ranges: Ranges, shapes: dict[str, Sequence[object]]) -> bool:
+def _cannot_fault(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object]]) -> bool:
     statement = effect.statement
     limits: Sequence[tuple[int, int]]
     if isinstance(statement, ir.Print):

@@ -1,0 +1,98 @@
+"""The log through which kernels on a device report faults and print: an array of 64-bit words, which starts zeroed.
+
+A record holds its kernel's token, its site's number, and the thread's three coordinates. Then come the index and the
+shape of a bad access, or the bits of the printed values.
+"""
+
+import struct
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import KernelFault
+from lanewise.core.launch import reports
+
+Site = ir.Load | ir.Store | ir.Atomic | ir.Check | ir.Print
+
+RECORD_HEADER = 2 + ir.GRID_AXES
+
+FAULT_COUNT = 0  # only the thread that raises this from zero writes the fault's record
+PRINTED_WORDS = 1  # counts those that did not fit, too
+SPARE = 2  # a harmless target for an operation that cannot be masked
+FAULT_RECORD = 3
+PRINT_RECORDS = FAULT_RECORD + RECORD_HEADER + 2 * ir.MAX_RANK
+WORDS = 1 << 20
+_WORD_BYTES = 8
+
+
+class Memory(Protocol):
+    """Where a log is kept. Both calls act on its first bytes."""
+
+    def read(self, size: int) -> bytes: ...
+
+    def write(self, data: bytes) -> None: ...
+
+
+class Log:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._kernels: list[tuple[Sequence[Site], int]] = []
+        self._lock = threading.Lock()
+
+    def token_for(self, sites: Sequence[Site], thread_rank: int) -> int:
+        with self._lock:
+            self._kernels.append((sites, thread_rank))
+            return len(self._kernels)
+
+    def drain(self) -> None:
+        """Prints the lines that kernels logged, empties the log, and raises any fault. The device must be idle."""
+        with self._lock:
+            words = self._read(PRINT_RECORDS)
+            if not (words[FAULT_COUNT] or words[PRINTED_WORDS]):
+                return
+            words = self._read(min(PRINT_RECORDS + words[PRINTED_WORDS], WORDS))
+            self._memory.write(bytes(_WORD_BYTES * len(words)))
+        sys.stdout.writelines(f"{line}\n" for line in self._printed_lines(words))
+        if words[FAULT_COUNT]:
+            raise self._fault(words)
+
+    def _read(self, count: int) -> Sequence[int]:
+        return memoryview(self._memory.read(_WORD_BYTES * count)).cast("q")
+
+    def _fault(self, words: Sequence[int]) -> KernelFault:
+        site, thread, values = self._record(words, FAULT_RECORD)
+        if isinstance(site, ir.Check):
+            return reports.failed_check(site, thread)
+        assert not isinstance(site, ir.Print)
+        index = [int(_from_bits(word, x.dtype)) for word, x in zip(values, site.index, strict=False)]
+        return reports.out_of_bounds(site, thread, index, values[len(index) :])
+
+    def _printed_lines(self, words: Sequence[int]) -> Iterator[str]:
+        """In the order of their threads."""
+        lines, place = [], PRINT_RECORDS
+        while place < len(words) and words[place]:
+            site, thread, values = self._record(words, place)
+            assert isinstance(site, ir.Print)
+            numbers = [_from_bits(word, x.dtype) for word, x in zip(values, ir.operands(site), strict=True)]
+            lines.append((thread, reports.printed_line(site, numbers)))
+            place += RECORD_HEADER + len(values)
+        yield from (line for _, line in sorted(lines, key=lambda line: line[0]))
+        if place < PRINT_RECORDS + words[PRINTED_WORDS]:
+            yield f"... further lines were lost: the device's log holds {len(lines)} of these"
+
+    def _record(self, words: Sequence[int], place: int) -> tuple[Site, tuple[int, ...], Sequence[int]]:
+        token, number, *thread = words[place : place + RECORD_HEADER]
+        sites, thread_rank = self._kernels[token - 1]
+        site = sites[number]
+        length = 2 * len(site.index) if isinstance(site, ir.Access) else len(ir.operands(site))
+        return site, tuple(thread[:thread_rank]), words[place + RECORD_HEADER : place + RECORD_HEADER + length]
+
+
+def _from_bits(word: int, dtype: DType) -> float:
+    """Floats are logged as float64."""
+    code = "d" if dtype.is_float else "Q" if dtype is DType.UINT64 else "q"
+    value: float = struct.unpack(code, struct.pack("q", word))[0]
+    return value

@@ -1,0 +1,1 @@
+"""Runs compiled kernels through the CUDA driver, for any backend that makes NVIDIA binaries."""

@@ -1,0 +1,52 @@
+"""Keeps each thread's accesses to memory in order.
+
+Triton may give one lane of two tiles to different hardware threads, or to several at once. So where a program
+touches a tensor twice and either touch writes, a barrier goes between.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lanewise.backends.triton.writer import Writer
+from lanewise.core import ir
+from lanewise.core.lift import form
+from lanewise.core.lift.form import Program, Repeat, Sweep
+
+_Touch = tuple[str, bool]  # a tensor, and whether it is written
+
+
+class Barriers:
+    def __init__(self, writer: Writer, program: Program, *, aliased: bool) -> None:
+        self._writer = writer
+        self._memories = {tensor.name: "" if aliased else tensor.name for tensor in program.kernel.tensors}
+        self._pending: set[_Touch] = set()
+
+    def before(self, access: ir.Access) -> None:
+        touch = self._touch(access)
+        self._separate({touch})
+        self._pending.add(touch)
+
+    @contextmanager
+    def around(self, loop: Sweep | Repeat) -> Iterator[None]:
+        statements = (effect.statement for effect in form.effects(loop.body))
+        touches = [self._touch(x) for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
+        self._separate(set(touches))
+        earlier = set(self._pending)
+        if isinstance(loop, Repeat):
+            # An iteration follows the one before it. A lone access keeps its hardware threads, and so its order.
+            counts = Counter(memory for memory, _ in touches)
+            self._pending |= {touch for touch in touches if counts[touch[0]] > 1}
+        yield
+        self._pending |= earlier  # the loop may not have run
+
+    def _touch(self, access: ir.Access) -> _Touch:
+        return self._memories[access.array], not isinstance(access, ir.Load)
+
+    def _separate(self, touches: set[_Touch]) -> None:
+        if any(
+            (memory, True) in self._pending or (writes and (memory, False) in self._pending)
+            for memory, writes in touches
+        ):
+            self._writer.line("tl.debug_barrier()")
+            self._pending = set()

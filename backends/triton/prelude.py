@@ -1,0 +1,75 @@
+"""The Triton functions that generated kernels may call. A module includes those that it names."""
+
+import re
+
+_SOURCE = """
+def any_of(lanes):
+    return tl.max(lanes.to(tl.int32)) != 0
+
+def divide(a, b, unsigned: tl.constexpr):
+    # On magnitudes, since Triton's analyses take the operands of a signed division to be positive.
+    if a.dtype == unsigned:
+        return a // tl.maximum(b, 1)
+    else:
+        quotient = divide(tl.abs(a).to(unsigned), tl.abs(b).to(unsigned), unsigned).to(a.dtype)
+        return tl.where((a < 0) ^ (b < 0), 0 - quotient, quotient)
+
+def remainder(a, b, unsigned: tl.constexpr):
+    return a - b * divide(a, b, unsigned)
+
+def saturate(x, least, greatest):
+    inside = tl.where(x != x, 0, x.to(least.dtype))
+    return tl.where(x <= least.to(x.dtype), least, tl.where(x >= greatest.to(x.dtype), greatest, inside))
+
+def count_ones(x):
+    bits = x.to(tl.uint64) if x.dtype.primitive_bitwidth == 64 else x.to(tl.uint32)
+    ones: tl.constexpr = (1 << x.dtype.primitive_bitwidth) - 1
+    bits -= (bits >> 1) & (ones // 3)
+    bits = (bits & (ones // 5)) + ((bits >> 2) & (ones // 5))
+    bits = (bits + (bits >> 4)) & (ones // 17)
+    return ((bits * (ones // 255)) >> (x.dtype.primitive_bitwidth - 8)).to(x.dtype)
+
+def leading_zeros(x, width: tl.constexpr):
+    for step in tl.static_range(6 if width == 64 else 5):
+        x |= x >> (1 << step)
+    return width - count_ones(x)
+
+def write_record(record, lanes, words):
+    for place in tl.static_range(len(words)):
+        tl.store(record + place, words[place], lanes)
+
+def combine_mul(a, b):
+    return a * b
+
+def combine_min(a, b):
+    return tl.minimum(a, b, tl.PropagateNan.ALL)
+
+def combine_max(a, b):
+    return tl.maximum(a, b, tl.PropagateNan.ALL)
+
+def combine_and(a, b):
+    return a & b
+
+def combine_or(a, b):
+    return a | b
+
+def combine_xor(a, b):
+    return a ^ b
+"""
+
+FUNCTIONS = {re.findall(r"def (\w+)", source)[0]: source for source in _SOURCE.strip().split("\n\n")}
+MODULES = ("triton", "tl", "libdevice")
+
+_IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice"
+
+
+def module_text(title: str, kernel: str) -> str:
+    """`title` must be safe in a comment."""
+    needed: set[str] = set()
+    pending = [kernel]
+    while pending:
+        named = (set(re.findall(r"\w+", pending.pop())) & FUNCTIONS.keys()) - needed
+        needed |= named
+        pending += (FUNCTIONS[name] for name in named)
+    functions = [source for name, source in FUNCTIONS.items() if name in needed]
+    return "\n\n\n".join([f"# {title}\n{_IMPORTS}", *(f"@triton.jit\n{each}" for each in (*functions, kernel))]) + "\n"

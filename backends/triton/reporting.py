@@ -1,0 +1,83 @@
+"""Prints the code that writes faults and printed lines to the device log."""
+
+from collections.abc import Sequence
+
+from lanewise.backends import device_log
+from lanewise.backends.device_log import Site
+from lanewise.backends.triton.frame import Lanes, Signature
+from lanewise.backends.triton.writer import Tile, Writer, constant
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.lift.varies import GRID
+
+
+class Reporter:
+    def __init__(self, writer: Writer, signature: Signature, lanes: Lanes, *, may_fault: bool) -> None:
+        self._writer = writer
+        self._signature = signature
+        self._lanes = lanes
+        self.sites: list[Site] = []
+        # Loops stop once this is false, since a failed load's zero may be one that they would never get past.
+        self.healthy = writer.variable("healthy", constant(DType.BOOL, True)) if may_fault else None
+
+    def fault(self, site: Site, suspects: Tile, conditions: Sequence[Tile], values: Sequence[Tile]) -> None:
+        """Reports a lane among `suspects` where the conditions, which may vary with further axes, hold too."""
+        writer = self._writer
+        assert self.healthy
+        suspects = writer.named("suspects", suspects)
+        with writer.block(f"if {writer.any_of(suspects).text}"):
+            culprits, thread = self._culprits(suspects, conditions)
+            found = writer.apply("and", culprits, self.healthy)
+            earlier = self._add_to_log(device_log.FAULT_COUNT, 1, writer.variable("found", found))
+            first = writer.variable("first", writer.apply("and", found, writer.apply("eq", earlier, 0)))
+            self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, values)
+            writer.assign(
+                [(self.healthy, writer.apply("and", self.healthy, writer.apply("not", writer.any_of(culprits))))]
+            )
+
+    def print(self, site: ir.Print, mask: Sequence[Tile], values: Sequence[Tile]) -> None:
+        writer, axes = self._writer, self._lanes.open_axes
+        lanes = writer.named(
+            "printing", writer.broadcast(self._lanes.mask(mask, axes) or constant(DType.BOOL, True), axes)
+        )
+        length = device_log.RECORD_HEADER + len(values)
+        earlier = self._add_to_log(device_log.PRINTED_WORDS, length, lanes)
+        place = writer.named("place", writer.apply("add", earlier, device_log.PRINT_RECORDS))
+        fits = writer.apply("and", lanes, writer.apply("le", place, device_log.WORDS - length))
+        words = [x.to(DType.FLOAT64).to(DType.INT64, bitcast=True) if x.dtype.is_float else x for x in values]
+        self._record(site, place, fits, [self._lanes.coordinates[axis] for axis in sorted(GRID)], words)
+        # Another hardware thread may print this lane's next line, and must take a later place.
+        writer.line("tl.debug_barrier()")
+
+    def _culprits(self, suspects: Tile, conditions: Sequence[Tile]) -> tuple[Tile, list[Tile]]:
+        """The suspects that some thread really executes, and one such thread for each.
+
+        The conditions are reduced before they meet the suspects: a tile over all their axes could be too large.
+        """
+        writer, lanes = self._writer, self._lanes
+        thread = {axis: lanes.coordinates[axis] for axis in sorted(GRID)}
+        others = [axis for axis in lanes.open_axes if axis not in suspects.axes]
+        holds = lanes.mask(conditions)
+        executed = writer.reduce("or", holds, others) if holds else None
+        for axis in sorted(GRID.intersection(others)):
+            coordinate = thread[axis]
+            candidates = holds if holds and axis in holds.axes else None
+            lowest = writer.reduce("min", writer.where(candidates, coordinate, DType.INT32.greatest), others)
+            thread[axis] = writer.named("thread", lowest)
+            if candidates:
+                holds = writer.apply("and", candidates, writer.apply("eq", coordinate, thread[axis]))
+        return writer.named("culprits", writer.all_of([suspects, executed]) or suspects), list(thread.values())
+
+    def _add_to_log(self, word: int, amount: int, lanes: Tile) -> Tile:
+        """Adds to a word once for each of some lanes, and gives each what was there."""
+        writer = self._writer
+        counter = f"{self._signature.log().text} + {writer.broadcast(constant(DType.INT32, word), lanes.axes).text}"
+        text = f'tl.atomic_add({counter}, {amount}, {lanes.text}, sem="relaxed")'
+        return writer.variable("earlier", Tile(text, DType.INT64, lanes.axes))
+
+    def _record(self, site: Site, place: Tile, lanes: Tile, thread: Sequence[Tile], values: Sequence[Tile]) -> None:
+        header = (self._signature.token(), constant(DType.INT32, len(self.sites)), *thread)
+        words = ", ".join(word.literal or word.spread(lanes.axes).text for word in (*header, *values))
+        record = f"{self._signature.log().text} + {self._writer.broadcast(place, lanes.axes).atom}"
+        self._writer.line(f"write_record({record}, {lanes.text}, ({words}))")
+        self.sites.append(site)

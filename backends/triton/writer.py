@@ -1,0 +1,177 @@
+"""Writes Triton statements and expressions, keeping track of each value's dtype and dimensions."""
+
+import builtins
+import keyword
+import math
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from lanewise.backends.names import Names
+from lanewise.backends.triton import prelude
+from lanewise.backends.triton.spelling import Spelling, spelling_of, type_name
+from lanewise.backends.triton.tiling import Tiling
+from lanewise.core.dtypes import DType, integer_dtype
+from lanewise.core.ir import Const
+from lanewise.core.ops import OPS, Composer
+
+_RESERVED = (*keyword.kwlist, *dir(builtins), *prelude.FUNCTIONS, *prelude.MODULES)
+_LEAST_NORMAL_FLOAT32 = 2.0**-126
+
+Dimensions = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """An expression. `axes` are its dimensions, `compound` says that it needs brackets, and a constant that Triton
+    would give the right dtype by itself has a shorter `literal`."""
+
+    text: str
+    dtype: DType
+    axes: Dimensions = ()
+    compound: bool = False
+    literal: str | None = None
+
+    @property
+    def atom(self) -> str:
+        return f"({self.text})" if self.compound else self.text
+
+    def spread(self, axes: Dimensions) -> "Tile":
+        """The same values with a dimension of one for each further axis, ready to broadcast."""
+        if not self.axes or self.axes == axes:
+            return self
+        slices = ", ".join(":" if axis in self.axes else "None" for axis in axes)
+        return Tile(f"{self.atom}[{slices}]", self.dtype, axes)
+
+    def to(self, dtype: DType, *, bitcast: bool = False) -> "Tile":
+        if dtype is self.dtype:
+            return self
+        return Tile(f"{self.atom}.to({type_name(dtype)}{', bitcast=True' * bitcast})", dtype, self.axes)
+
+
+def constant(dtype: DType, value: float) -> Tile:
+    if dtype.is_float and dtype.computed is not dtype:
+        return constant(dtype.computed, value).to(dtype)
+    if value == 0 and math.copysign(1, value) < 0:
+        # Triton reads the literal -0.0 as 0.0.
+        return Tile(f"{constant(dtype, 0).text} * -1.0", dtype, compound=True)
+    text = Const.of(dtype, value).text if math.isfinite(value) else f'float("{value}")'
+    keeps_dtype = dtype is DType.INT32 or (dtype is DType.FLOAT32 and not 0 < abs(value) < _LEAST_NORMAL_FLOAT32)
+    return Tile(f"tl.full([], {text}, {type_name(dtype)})", dtype, literal=text if keeps_dtype else None)
+
+
+class Writer:
+    def __init__(self, tiling: Tiling) -> None:
+        self.tiling = tiling
+        self.names = Names(_RESERVED)
+        self.lines: list[str] = []
+        self._bound: ChainMap[str, str] = ChainMap()
+
+    # Statements
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * len(self._bound.maps) + text)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        start, self._bound = len(self.lines), self._bound.new_child()
+        yield
+        if len(self.lines) == start:
+            self.line("pass")
+        self._bound = self._bound.parents
+
+    def variable(self, name: str, value: Tile) -> Tile:
+        """A new name for a value, evaluated here."""
+        name = self.names.claim(name)
+        self.line(f"{name} = {value.text}")
+        return Tile(name, value.dtype, value.axes)
+
+    def named(self, name: str, value: Tile) -> Tile:
+        """A name for a value that is the same wherever it is evaluated, so that an earlier name will do."""
+        if value.text.isidentifier() or value.literal:
+            return value
+        if value.text not in self._bound:
+            self._bound[value.text] = self.variable(name, value).text
+        return Tile(self._bound[value.text], value.dtype, value.axes)
+
+    def assign(self, pairs: Sequence[tuple[Tile, Tile]]) -> None:
+        """Gives variables new values, all at once."""
+        if pairs:
+            values = (self.broadcast(value, target.axes).text for target, value in pairs)
+            self.line(f"{', '.join(target.text for target, _ in pairs)} = {', '.join(values)}")
+
+    # Shapes
+
+    def axes(self, *tiles: Tile | None, also: Iterable[int] = ()) -> Dimensions:
+        return self.tiling.tiled([*also, *(axis for tile in tiles if tile for axis in tile.axes)])
+
+    def shape(self, axes: Dimensions) -> list[int]:
+        return [self.tiling.sizes[axis] for axis in axes]
+
+    def broadcast(self, tile: Tile, axes: Dimensions) -> Tile:
+        if tile.axes == axes:
+            return tile
+        if tile.text.startswith("tl.full([], ") and not tile.compound:
+            return Tile(tile.text.replace("[]", str(self.shape(axes)), 1), tile.dtype, axes)
+        return Tile(f"tl.broadcast_to({tile.spread(axes).text}, {self.shape(axes)})", tile.dtype, axes)
+
+    # Operations
+
+    def apply(self, op: str, *operands: Tile | float, spelling: Spelling | None = None) -> Tile:
+        """A plain number is a constant of the other operands' dtype."""
+        dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Tile))
+        tiles = [x if isinstance(x, Tile) else constant(dtype, x) for x in operands]
+        spelling = spelling or spelling_of(op, dtype)
+        if spelling is None:
+            return self._composed(op, dtype, tiles)
+        if spelling.typed or all(tile.literal for tile in tiles):
+            tiles = [replace(tile, literal=None) for tile in tiles]
+        axes = self.axes(*tiles)
+        spread = (tile.spread(axes) for tile in tiles)
+        texts = (tile.literal or (tile.atom if spelling.infix else tile.text) for tile in spread)
+        unsigned = type_name(integer_dtype(dtype.bits, signed=False))
+        text = spelling.template.format(*texts, bits=dtype.bits, unsigned=unsigned)
+        return Tile(text, DType.BOOL if OPS[op].result == "bool" else dtype, axes, spelling.infix)
+
+    def _composed(self, op: str, dtype: DType, operands: list[Tile]) -> Tile:
+        composition = OPS[op].composition
+        assert composition, "negotiation refuses what has no spelling"
+        composer = Composer[Tile](dtype, lambda part, _, tiles: self.named("t", self.apply(part, *tiles)), constant)
+        result: Tile = composition(composer, *(self.named("t", tile) for tile in operands))
+        return result
+
+    def cast(self, tile: Tile, dtype: DType) -> Tile:
+        if dtype is DType.BOOL and tile.dtype is not dtype:
+            return self.apply("ne", tile.to(tile.dtype.computed), 0)
+        if tile.dtype.is_float and dtype.is_integer:
+            limits = (constant(dtype, limit).text for limit in (dtype.least, dtype.greatest))
+            return Tile(f"saturate({tile.to(tile.dtype.computed).text}, {', '.join(limits)})", dtype, tile.axes)
+        if dtype is DType.BFLOAT16 or (dtype is DType.FLOAT16 and tile.dtype is not DType.FLOAT64):
+            tile = tile.to(DType.FLOAT32)
+        return tile.to(dtype)
+
+    def all_of(self, terms: Iterable[Tile | None]) -> Tile | None:
+        """The conjunction of some masks, where None is the mask that always holds."""
+        present = sorted(dict.fromkeys(filter(None, terms)), key=lambda term: (len(term.axes), term.axes))
+        return reduce(lambda a, b: self.apply("and", a, b), present) if present else None
+
+    def where(self, mask: Tile | None, then: Tile, otherwise: Tile | float) -> Tile:
+        return self.apply("select", mask, then, otherwise) if mask else then
+
+    def any_of(self, mask: Tile) -> Tile:
+        return Tile(f"any_of({mask.text})", DType.BOOL) if mask.axes else mask
+
+    def reduce(self, op: str, tile: Tile, axes: Iterable[int]) -> Tile:
+        """Combines a tile along those of these axes that it has."""
+        dtype = tile.dtype
+        for axis in reversed(self.tiling.tiled(set(axes) & set(tile.axes))):
+            place, source = tile.axes.index(axis), tile.to(DType.INT32) if dtype is DType.BOOL else tile
+            if op == "add" or (op in ("min", "max") and not dtype.is_float):
+                text = f"tl.{'sum' if op == 'add' else op}({source.text}, {place})"
+            else:
+                text = f"tl.reduce({source.text}, {place}, combine_{op})"
+            tile = Tile(text, source.dtype, tile.axes[:place] + tile.axes[place + 1 :])
+        return self.cast(tile, dtype) if dtype is DType.BOOL else tile
