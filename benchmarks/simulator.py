@@ -1,0 +1,209 @@
+"""Times the simulator against whole-array NumPy, and checks every result.
+
+    python benchmarks/simulator.py [--reference] [NAME ...]
+
+Set OPENBLAS_NUM_THREADS=1 to keep matrix products on one core.
+"""
+
+import argparse
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import lanewise
+
+KERNELS = """
+import math
+from lanewise import Tensor, float32, gpu, int32, kernel
+
+@kernel
+def add[N](a: Tensor[float32, N], b: Tensor[float32, N], out: Tensor[float32, N]):
+    i = gpu.global_id(0)
+    out[i] = a[i] + b[i]
+
+@kernel
+def gelu[N](x: Tensor[float32, N], out: Tensor[float32, N]):
+    i = gpu.global_id(0)
+    v = x[i]
+    out[i] = 0.5 * v * (1.0 + math.tanh(0.7978845608 * (v + 0.044715 * v * v * v)))
+
+@kernel
+def matmul[M, K, N](a: Tensor[float32, M, K], b: Tensor[float32, K, N], out: Tensor[float32, M, N]):
+    row, col = gpu.global_id(0), gpu.global_id(1)
+    acc = 0.0
+    for k in range(a.shape[1]):
+        acc += a[row, k] * b[k, col]
+    out[row, col] = acc
+
+@kernel
+def matvec[M, K](a: Tensor[float32, M, K], x: Tensor[float32, K], out: Tensor[float32, M]):
+    row = gpu.global_id(0)
+    acc = 0.0
+    for k in range(a.shape[1]):
+        acc += a[row, k] * x[k]
+    out[row] = acc
+
+@kernel
+def softmax[M, N](x: Tensor[float32, M, N], out: Tensor[float32, M, N]):
+    row = gpu.global_id(0)
+    top = -math.inf
+    for k in range(x.shape[1]):
+        top = max(top, x[row, k])
+    total = 0.0
+    for k in range(x.shape[1]):
+        total += math.exp(x[row, k] - top)
+    for k in range(x.shape[1]):
+        out[row, k] = math.exp(x[row, k] - top) / total
+
+@kernel
+def stencil[M, N](x: Tensor[float32, M, N], out: Tensor[float32, M, N]):
+    i, j = gpu.global_id(0), gpu.global_id(1)
+    if 0 < i < x.shape[0] - 1 and 0 < j < x.shape[1] - 1:
+        out[i, j] = 0.25 * (x[i - 1, j] + x[i + 1, j] + x[i, j - 1] + x[i, j + 1])
+
+@kernel
+def transpose[M, N](x: Tensor[float32, M, N], out: Tensor[float32, N, M]):
+    i, j = gpu.global_id(0), gpu.global_id(1)
+    out[j, i] = x[i, j]
+
+@kernel
+def histogram[N](x: Tensor[int32, N], out: Tensor[int32, 256]):
+    gpu.atomic_add(out, x[gpu.global_id(0)], 1)
+
+@kernel
+def mandelbrot[M, N](ys: Tensor[float32, M], xs: Tensor[float32, N], out: Tensor[int32, M, N]):
+    i, j = gpu.global_id(0), gpu.global_id(1)
+    x, y, steps = 0.0, 0.0, 0
+    while steps < 256 and x * x + y * y <= 4.0:
+        x, y = x * x - y * y + xs[j], 2.0 * x * y + ys[i]
+        steps += 1
+    out[i, j] = steps
+
+@kernel
+def gather[N](x: Tensor[float32, int], places: Tensor[int32, N], out: Tensor[float32, N]):
+    i = gpu.global_id(0)
+    out[i] = x[places[i]]
+"""
+
+Array = Any
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape: int) -> Array:
+    return RNG.standard_normal(shape, np.float32)
+
+
+def below(limit: int, n: int) -> Array:
+    return RNG.integers(0, limit, n, np.int32)
+
+
+def gelu(x: Array, out: Array) -> None:
+    np.multiply(0.5 * x, 1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x)), out=out)
+
+
+def softmax(x: Array, out: Array) -> None:
+    np.exp(x - x.max(1, keepdims=True), out=out)
+    out /= out.sum(1, keepdims=True)
+
+
+def stencil(x: Array, out: Array) -> None:
+    np.multiply(0.25, x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:], out=out[1:-1, 1:-1])
+
+
+def mandelbrot(ys: Array, xs: Array, out: Array) -> None:
+    x, y, live = np.zeros(out.shape, np.float32), np.zeros(out.shape, np.float32), np.ones(out.shape, bool)
+    out[...] = 0
+    with np.errstate(all="ignore"):
+        for _ in range(256):
+            live &= x * x + y * y <= 4
+            x, y = x * x - y * y + xs, 2 * x * y + ys[:, None]
+            out += live
+
+
+@dataclass(frozen=True)
+class Case:
+    """`make` gives the arguments for a size, with a zeroed output last. The sizes are small, large and ragged."""
+
+    name: str
+    sizes: tuple[int, int, int]
+    threads: Callable[[int], int]
+    make: Callable[[int], Sequence[Array]]
+    whole_array: Callable[..., object]
+
+
+def zeros(*shape: int, dtype: type = np.float32) -> Array:
+    return np.zeros(shape, dtype)
+
+
+def square(n: int) -> int:
+    return n * n
+
+
+def plane(n: int) -> Sequence[Array]:
+    return *(np.linspace(low, low + 3, n, dtype=np.float32) for low in (-1.5, -2)), zeros(n, n, dtype=np.int32)
+
+
+LINES, SQUARES = (1024, 1 << 22, 4_000_037), (32, 2048, 2001)
+
+CASES = [
+    Case("add", LINES, int, lambda n: (normal(n), normal(n), zeros(n)), np.add),
+    Case("gelu", LINES, int, lambda n: (normal(n), zeros(n)), gelu),
+    Case("matmul", (32, 1024, 1001), square, lambda n: (normal(n, n), normal(n, n), zeros(n, n)), np.matmul),
+    Case("matvec", SQUARES, int, lambda n: (normal(n, n), normal(n), zeros(n)), np.matmul),
+    Case("softmax", SQUARES, int, lambda n: (normal(n, n), zeros(n, n)), softmax),
+    Case("stencil", SQUARES, square, lambda n: (normal(n, n), zeros(n, n)), stencil),
+    Case("transpose", SQUARES, square, lambda n: (normal(n, n), zeros(n, n)), lambda x, out: np.copyto(out, x.T)),
+    Case(
+        "histogram",
+        LINES,
+        int,
+        lambda n: (below(256, n), zeros(256, dtype=np.int32)),
+        lambda x, out: np.copyto(out, np.bincount(x, minlength=256)),
+    ),
+    Case("mandelbrot", (32, 512, 501), square, plane, mandelbrot),
+    Case("gather", LINES, int, lambda n: (normal(n), below(n, n), zeros(n)), lambda x, at, out: np.copyto(out, x[at])),
+]
+
+
+def best_seconds(function: Callable[..., object], arguments: Sequence[Array]) -> float:
+    """The least of as many runs as fit in a third of a second, and at least three."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 1 / 3:
+        start = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Times the simulator against whole-array NumPy.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(case.name for case in CASES)}")
+    parser.add_argument("--reference", action="store_true", help="time the reference engine")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {case.name for case in CASES}:
+        parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
+
+    module = lanewise.parse(KERNELS, language="python")
+    print("| Kernel | Size | Simulator, ms | NumPy, ms | Speed against NumPy | Million threads/s |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for case in CASES:
+        if options.names and case.name not in options.names:
+            continue
+        run = module[case.name].compile("simulator", reference=options.reference)
+        for size in case.sizes:
+            *inputs, out = case.make(size)
+            expected = out.copy()
+            run(*inputs, out)
+            case.whole_array(*inputs, expected)
+            np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-5 * math.sqrt(expected.var()))
+            ours, theirs = best_seconds(run, [*inputs, out]), best_seconds(case.whole_array, [*inputs, expected])
+            times = f"{ours * 1e3:.3f} | {theirs * 1e3:.3f} | {theirs / ours:.2f}"
+            print(f"| {case.name} | {size} | {times} | {case.threads(size) / ours / 1e6:.4g} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

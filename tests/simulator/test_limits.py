@@ -1,0 +1,107 @@
+"""Memory stays bounded, and offsets stay right, however large the launch."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import lanewise
+
+MOST_EXTRA_BYTES = 16 << 20
+
+
+def run_in_bounded_memory(run, *arguments, **launch):
+    tracemalloc.start()
+    try:
+        run(*arguments, **launch)
+        assert tracemalloc.get_traced_memory()[1] < MOST_EXTRA_BYTES
+    finally:
+        tracemalloc.stop()
+
+
+COUNT = """
+def count(out: Tensor[int64, 1], n: int):
+    i, j = gpu.global_id(0), gpu.global_id(1)
+    total = int64(0)
+    for k in range(n):
+        total += int64(i ^ j ^ k) & 1
+    gpu.atomic_add(out, 0, total)
+"""
+
+
+def test_a_large_grid(compiled):
+    out = np.zeros(1, np.int64)
+    run_in_bounded_memory(compiled(COUNT), out, 1, grid=(2000, 2002))
+    assert out[0] == 1000 * 2002
+
+
+@pytest.mark.parametrize("engine", ["lifted"])
+def test_a_long_loop(compiled):
+    out = np.zeros(1, np.int64)
+    run_in_bounded_memory(compiled(COUNT), out, 10_000_000, grid=(2, 1))
+    assert out[0] == 10_000_000
+
+
+def test_the_largest_private_array(compiled):
+    source = """
+    def big(out: Tensor[float64, int]):
+        i = gpu.global_id(0)
+        held = gpu.local(float64, 4096)
+        held[i % 4096] = 2.0
+        out[i] = held[7]
+    """
+    out = np.zeros(5000)
+    run_in_bounded_memory(compiled(source), out)
+    assert np.flatnonzero(out).tolist() == [7, 4103]
+
+
+def test_many_values_alive_at_once(compiled):
+    lines = [
+        "def long(x: Tensor[float64, int]):",
+        "i = gpu.global_id(0)",
+        *(f"v{n} = x[i] + {n}.0" for n in range(300)),
+        "x[i] = 0.0",
+        *(f"x[i] += v{n}" for n in range(300)),
+    ]
+    x = np.ones(20_000)
+    run_in_bounded_memory(compiled("\n    ".join(lines)), x)
+    assert (x == sum(range(301))).all()
+
+
+@pytest.mark.parametrize("engine", ["lifted"])
+def test_a_guarded_contraction_builds_no_cube(compiled):
+    source = """
+    def matmul(a: Tensor[float32, int, int], b: Tensor[float32, int, int], c: Tensor[float32, int, int]):
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        if i + j < 1000 and i < a.shape[0]:
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            c[i, j] = gpu.erf(total) * total
+    """
+    a, b, c = np.ones((500, 600), np.float32), np.ones((600, 700), np.float32), np.zeros((520, 700), np.float32)
+    run_in_bounded_memory(compiled(source), a, b, c)
+    i, j = np.indices(c.shape)
+    assert (c == 600 * ((i + j < 1000) & (i < 500))).all()
+
+
+def test_offsets_past_two_to_the_31(compiled):
+    source = """
+    def corners(x: Tensor[uint8, int, int], rows: Tensor[int32, int]):
+        i = gpu.global_id(0)
+        x[49_998 + i, 49_999] = 7
+        x[rows[i], i] = x[49_998 + i, 49_999] + x[rows[i], 5] + 1
+    """
+    x = np.zeros((50_000, 50_000), np.uint8)  # pages that nothing touches take no memory
+    x[49_000, 5] = 2
+    compiled(source)(x, np.array([49_000, 45_000], np.int32), grid=2)
+    assert (x.ravel()[2_499_999_999], x[49_998, -1], x[49_000, 0], x[45_000, 1]) == (7, 7, 10, 8)
+
+
+def test_the_largest_grid_faults_at_once(compiled):
+    source = """
+    def past(x: Tensor[int32, int]):
+        x[gpu.global_id(2)] = 1
+    """
+    with pytest.raises(lanewise.KernelFault, match=r"thread \(0, 0, 4\)"):
+        compiled(source)(np.zeros(4, np.int32), grid=(2**31 - 1,) * 3)
