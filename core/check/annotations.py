@@ -140,7 +140,7 @@ class TypeReader:
                     return name
         value = self.evaluate(unit, dimension)
         if value is POISON:
-            self.context.has_open_extents = True
+            self.context.has_open_constants = True
             return None
         extent = constant_integer(at, value, "a dimension")
         if not 0 <= extent <= DType.INT32.greatest:

@@ -28,7 +28,8 @@ class Context:
         self.meta = meta
         self.meta_defaults: dict[str, int | None] = {}
         self.has_open_types = False
-        self.has_open_extents = False
+        self.has_open_constants = False
+        """Whether a value that looks like a run-time one may prove constant: an open extent, or a helper's parameter."""
         self.builder = Builder()
         self.budget = Budget()
         self.rehearsing = False

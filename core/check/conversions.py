@@ -56,8 +56,7 @@ def constant_integer(at: Site, value: Value, what: str) -> int:
     if at.context.rehearsing:
         # It may yet prove constant, and no type depends on which constant it is.
         return 1
-    if at.context.has_open_extents:
-        # It may be one of those extents, which is fixed once it is known.
+    if at.context.has_open_constants:
         raise Refusal
     raise at.refusal(Problem.NOT_CONSTANT, f"{what} must be known when the kernel is compiled")
 

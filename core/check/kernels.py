@@ -79,10 +79,10 @@ def _check(
 
 def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kernel | None:
     context = at.context
-    if context.first_poison and not context.diagnostics and not context.is_open:
-        raise Site(context, context.first_poison).refusal(Problem.SYNTAX, "this could not be read")
     if context.diagnostics or function.marker != "kernel":
         return None
+    if context.first_poison and not context.is_open:
+        raise Site(context, context.first_poison).refusal(Problem.SYNTAX, "this could not be read")
     if not context.has_effect:
         raise at.refusal(Problem.NO_EFFECT, f"`{function.name}` writes to no tensor, so running it would do nothing")
     if context.is_open:

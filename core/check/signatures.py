@@ -26,6 +26,7 @@ class Signature:
         self.generic: dict[str, str] = {}
         self._evaluator, self._context, self._dtypes = evaluator, evaluator.context, dtypes
         self._is_kernel = function.marker == "kernel"
+        self._context.has_open_constants = not self._is_kernel
         self._axes = 0
         self._device: ir.Array | None = None
         for parameter in function.parameters:
