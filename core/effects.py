@@ -77,14 +77,21 @@ def effects_of(kernel: ir.Kernel) -> Effects:
 
 def _add_block(graph: Graph, block: ir.Block, last: int) -> int:
     """Adds the effects that follow the node `last`, and gives the node at which the block ends."""
+    # An early return becomes a branch, then a second one on the opposite condition, and no thread takes both. So for
+    # each place where two paths meet, this keeps where a thread came from if a condition is true, and if it is false.
+    arrivals: dict[tuple[int, ir.Operand], tuple[int, ...]] = {}
     for statement in block.statements:
         match statement:
+            case ir.Apply(result, "not", (condition,)) if (last, condition) in arrivals:
+                arrivals[last, result] = arrivals[last, condition][::-1]
             case ir.Apply() | ir.Position() | ir.Extent():
                 pass
-            case ir.If():
-                ends = {_add_block(graph, statement.then, last), _add_block(graph, statement.otherwise, last)}
-                if ends != {last}:
+            case ir.If(_, condition, then, otherwise):
+                starts = arrivals.get((last, condition), (last, last))
+                ends = _add_block(graph, then, starts[0]), _add_block(graph, otherwise, starts[1])
+                if ends != starts:
                     last = _add_node(graph, "end of branch", *sorted(ends))
+                    arrivals[last, condition] = ends
             case ir.Loop():
                 head = _add_node(graph, "loop", last)
                 end = _add_block(graph, statement.body, head)

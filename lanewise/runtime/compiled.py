@@ -15,7 +15,8 @@ from lanewise.runtime.checks import bind
 from lanewise.runtime.devices import Devices
 from lanewise.runtime.formulas import scalars_read
 from lanewise.runtime.grid import given_grid
-from lanewise.runtime.prepared import Contacts, Prepared
+from lanewise.runtime.overlap import Contacts
+from lanewise.runtime.prepared import Prepared
 from lanewise.runtime.scalars import converter
 from lanewise.runtime.streams import DEFAULT_STREAM, handle_of
 from lanewise.runtime.tensors import adopt, glance, streams_of

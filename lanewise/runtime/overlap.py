@@ -16,6 +16,9 @@ from lanewise.core.launch.views import Grid, TensorView
 # The exact question is NP-complete. This many candidate solutions take some milliseconds.
 _MAX_WORK = 200_000
 
+Contacts = tuple[tuple[int, int, int], ...]
+"""The `Neighbours` whose byte ranges meet in one launch, each with the distance between their addresses."""
+
 
 class Neighbours(NamedTuple):
     """Two tensors whose byte ranges meet when the first address minus the second lies strictly between the bounds."""
@@ -49,21 +52,22 @@ def check_self_overlap(name: str, view: TensorView) -> None:
             raise LaunchError(f"`{name}` is written by the kernel, but its elements overlap one another ({layout})")
 
 
-def check_pair(plan: Plan, views: Sequence[TensorView], written: int, other: int, grid: Grid) -> bool:
-    """Whether the two are the very same view, where the plan allows it. Any other overlap is an error."""
-    name, other_name = plan.tensors[written].name, plan.tensors[other].name
-    problem = f"`{name}` is written by the kernel and overlaps `{other_name}`"
-    if _identity(views[written]) != _identity(views[other]):
-        if _share_bytes(views[written], views[other], f"`{name}` overlaps `{other_name}`"):
+def check_contacts(plan: Plan, views: Sequence[TensorView], contacts: Contacts, grid: Grid) -> bool:
+    """Whether the very same view was passed twice, where the plan allows it. Any other overlap is an error."""
+    names = [tensor.name for tensor in plan.tensors]
+    spread = {axis for axis, size in enumerate(grid) if size > 1}
+    allowed = {frozenset((pair.first, pair.second)) for pair in plan.same_view if spread.issubset(pair.axes)}
+    aliased = False
+    for written, other, _ in contacts:
+        problem = f"`{names[written]}` is written by the kernel and overlaps `{names[other]}`"
+        if _identity(views[written]) == _identity(views[other]):
+            if frozenset((names[written], names[other])) not in allowed:
+                rule = "each thread touches only its own element, and reads it before any write"
+                raise LaunchError(f"{problem}. The same view may be passed twice only where {rule}")
+            aliased = True
+        elif _share_bytes(views[written], views[other], f"`{names[written]}` overlaps `{names[other]}`"):
             raise LaunchError(f"{problem}; pass a copy of one of them")
-        return False
-    for pair in plan.same_view:
-        if {pair.first, pair.second} == {name, other_name} and all(
-            size <= 1 or axis in pair.axes for axis, size in enumerate(grid)
-        ):
-            return True
-    rule = "each thread touches only its own element, and reads it before any write"
-    raise LaunchError(f"{problem}. The same view may be passed twice only where {rule}")
+    return aliased
 
 
 def moving_strides(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:

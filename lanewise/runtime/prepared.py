@@ -14,11 +14,9 @@ from lanewise.runtime.checks import check_shapes, check_tensor, common_device
 from lanewise.runtime.devices import Devices
 from lanewise.runtime.formulas import Bindings
 from lanewise.runtime.grid import default_grid
+from lanewise.runtime.overlap import Contacts
 from lanewise.runtime.tensors import adapters, borrow
 from lanewise.runtime.variants import Variants
-
-Contacts = tuple[tuple[int, int, int], ...]
-"""The pairs of tensors whose byte ranges meet, each with the distance between their addresses."""
 
 _MAX_PLACEMENTS = 64
 
@@ -56,6 +54,7 @@ class Prepared:
         written = [position for position, parameter in enumerate(parameters) if parameter.role is not Role.INPUT]
         for position in written:
             overlap.check_self_overlap(parameters[position].name, self._views[position])
+        # Plain tuples unpack faster than named ones.
         self.neighbours = tuple(map(tuple, overlap.neighbours(plan, self._views)))
         self.launchers: dict[Contacts, Launcher] = {}
 
@@ -65,9 +64,9 @@ class Prepared:
 
     def place(self, contacts: Contacts, addresses: Sequence[int], scalars: Sequence[float]) -> Launcher:
         views = [replace(view, address=address) for view, address in zip(self._views, addresses, strict=True)]
-        same = [overlap.check_pair(self._plan, views, first, second, self._grid) for first, second, _ in contacts]
+        aliased = overlap.check_contacts(self._plan, views, contacts, self._grid)
         layouts = tuple(Layout(view.shape, view.strides, view.address % ALIGNMENT == 0) for view in views)
-        launcher = self._variants.launcher(self.link, Geometry(layouts, self._grid, any(same)), scalars)
+        launcher = self._variants.launcher(self.link, Geometry(layouts, self._grid, aliased), scalars)
         return remember(self.launchers, contacts, launcher, _MAX_PLACEMENTS)
 
 

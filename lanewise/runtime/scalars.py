@@ -40,7 +40,7 @@ def _float_converter(name: str, dtype: DType) -> Converter:
     rounded = rounder(dtype)
 
     def convert(value: Any) -> float:
-        if type(value) is not float and not isinstance(value, (int, Real, np.bool_, ml_dtypes.bfloat16)):
+        if type(value) is not float and not _is_number(value, (int, Real, ml_dtypes.bfloat16)):
             raise LaunchError(f"`{name}` must be a number ({dtype}), not {type(value).__name__}")
         try:
             return rounded(float(value))
@@ -55,7 +55,7 @@ def _integer_converter(name: str, dtype: DType) -> Converter:
     wanted = "True or False" if dtype is DType.BOOL else f"an integer ({dtype})"
 
     def convert(value: Any) -> float:
-        if type(value) is not int and not isinstance(value, (bool, Integral, np.bool_)):
+        if type(value) is not int and not _is_number(value, (int, Integral)):
             raise LaunchError(f"`{name}` must be {wanted}, not {type(value).__name__}")
         number = int(value)
         if not least <= number <= greatest:
@@ -63,6 +63,11 @@ def _integer_converter(name: str, dtype: DType) -> Converter:
         return number
 
     return convert
+
+
+def _is_number(value: object, kinds: tuple[type, ...]) -> bool:
+    """NumPy does not count its booleans as integers, and does count its durations."""
+    return isinstance(value, (*kinds, np.bool_)) and not isinstance(value, np.timedelta64)
 
 
 def _out_of_range(name: str, value: Any, dtype: DType) -> str:

@@ -52,6 +52,7 @@ def adopt(
     for position, argument in enumerate(arguments):
         with blaming(names[position]):
             if adapter := _adapter_for(type(argument)):
+                # Only for their errors, which `glance` hides.
                 adapter.borrow(argument)
                 adapter.glance(argument)
             else:

@@ -15,7 +15,7 @@ from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Unusable, dtype_
 class NumPyAdapter(Adapter):
     def glance(self, tensor: Any) -> tuple[int, Hashable]:
         address, read_only = tensor.__array_interface__["data"]
-        return address, (type(tensor), tensor.dtype, tensor.shape, tensor.strides, read_only)
+        return address, (tensor.__class__, tensor.dtype, tensor.shape, tensor.strides, read_only)
 
     def borrow(self, tensor: NDArray[Any]) -> Borrowed:
         if type(tensor) is not np.ndarray and isinstance(tensor, np.ma.MaskedArray):
