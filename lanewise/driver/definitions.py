@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, SupportsIndex
+from numbers import Integral
+from typing import TYPE_CHECKING
 
 from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
@@ -53,9 +53,9 @@ class Definition:
             if name not in known:
                 reads = f"It reads {', '.join(known)}." if known else "It never calls gpu.meta."
                 raise PluginError(f"{self.name} has no meta {name!r}. {did_you_mean(str(name), known) or reads}")
-            if isinstance(value, bool) or not isinstance(value, SupportsIndex) or getattr(value, "shape", ()) != ():
+            if isinstance(value, bool) or not isinstance(value, Integral):
                 raise PluginError(f"the meta {name!r} of {self.name} must be an integer, not {value!r}")
-            checked[name] = operator.index(value)
+            checked[name] = int(value)
         return checked
 
     def specialise(self, dtypes: Mapping[str, DType], meta: Mapping[str, object]) -> ir.Kernel:

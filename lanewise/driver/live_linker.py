@@ -39,7 +39,9 @@ class LiveLinker:
         if not isinstance(function, facts.Function):
             help = "Write `def`, with the marker as its only decorator."
             refusal = diagnose(Problem.BAD_MARKER, live.span, f"`{live.name}` cannot be marked", help)
-            raise CompileError(self._linker.library.quoted(self._linker.diagnostics or [refusal]))
+            # A lambda's lines are not a statement, so their syntax errors would only mislead.
+            mistakes = self._linker.diagnostics if live.name.isidentifier() else []
+            raise CompileError(self._linker.library.quoted(mistakes or [refusal]))
         return Definition(live.name, function, unit, self._linker)
 
     def _function_unit(self, live: LiveFunction) -> Unit:

@@ -1,0 +1,19 @@
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from lanewise.cli import cli
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, checks its exit status, and gives its output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        result = CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run

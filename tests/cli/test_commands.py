@@ -1,0 +1,123 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from driver.samples import PYTHON, python_map, typescript_map, write
+
+import lanewise
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.contract import CONTRACT_VERSION, Capabilities, Plugin
+from lanewise.core.serialise import dump_ir
+
+GENERIC = f"{PYTHON}@kernel\ndef g[T](y: Tensor[T, int], i: Index): y[i] = gpu.meta('V')\n"
+
+
+class Powerless:
+    capabilities = Capabilities(frozenset())
+
+    def lower(self, kernel, specialisation):
+        raise AssertionError("negotiation lets no kernel through")
+
+
+@pytest.fixture
+def powerless():
+    with registry.registered(Plugin("backend", CONTRACT_VERSION, "powerless", Powerless)):
+        yield
+
+
+def test_check_walks_folders_and_leaves_other_peoples_code_alone(command):
+    write(Path("src/a.py"), python_map("x[i]"))
+    write(Path("src/deep/b.ts"), typescript_map("x[i]"))
+    for name in (".git/k.py", "node_modules/k.py", "env/lib/k.py", ".k.py", "k.txt"):
+        write(Path("src", name), python_map("wrong"))
+    write(Path("src/env/pyvenv.cfg"), "")
+    write(Path("src/__init__.py"), "")
+    write(Path("src/old.py"), b"print 'caf\xe9' (")
+    write(Path("src/host.py"), "import lanewise\nprint(undefined)\n")
+    assert command("check src src/a.py") == "Checked 2 kernels in 3 files: no errors.\n"
+    assert "no errors" in command(f"check {write(Path('broken.ts'), 'let = = (')}")
+
+
+def test_check_reports_each_mistake_once(command):
+    write(Path("a.py"), python_map("bad(x[i])", "from helpers import bad"))
+    write(Path("helpers.py"), f"{PYTHON}@device\ndef bad(v: float) -> float:\n    return w\n")
+    write(Path("b.ts"), typescript_map("x[i] +"))
+    text = command("check .", 1)
+    assert "helpers.py:6:12: error[unknown-name]" in text and " 6 |     return w\n   |            ^\n" in text
+    assert text.endswith(": 2 errors.\n")
+    syntax, unknown = json.loads(command("check . --format json", 1))["diagnostics"]
+    assert syntax["code"] == "syntax"
+    assert unknown["span"] == {"file": "helpers.py", "line": 6, "column": 12, "end_line": 6, "end_column": 13}
+    assert unknown["capability"] == "gpu.name.unknown" and unknown["source_line"] == "    return w"
+
+
+def test_check_negotiates_with_a_backend(command, powerless):
+    write(Path("k.py"), python_map("x[i]"))
+    write(Path("g.py"), GENERIC)
+    assert "no errors" in command("check k.py --backend triton")
+    refused = json.loads(command("check k.py --backend powerless --format json", 1))["diagnostics"]
+    assert "gpu.dtype.float32" in [each["capability"] for each in refused]
+    assert all(each["source_line"] for each in refused)
+    assert "g needs --dtype T=DTYPE and --meta V=INTEGER" in command("check g.py --backend powerless")
+    assert "gpu.dtype.int8" in command("check g.py --backend powerless --dtype T=int8 --meta V=1", 1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["chekc", "check", "check missing.py", "check k.txt", "check k.py --backend none", "ir host.py", "run k.py"],
+)
+def test_misuse(command, line):
+    write(Path("k.py"), python_map("x[i]"))
+    write(Path("k.txt"), "")
+    write(Path("host.py"), "")
+    assert "error" in command(line, 2).lower()
+
+
+def test_ir(command):
+    file = write(Path("k.ts"), typescript_map("x[i]"))
+    kernel = lanewise.load(file).f.ir
+    assert command("ir k.ts").strip() == str(kernel).strip()
+    assert command("ir k.ts --format json").strip().encode() == dump_ir(kernel).strip()
+    assert "output" in command("ir k.ts --effects").removeprefix(str(kernel).strip())
+    assert json.loads(command("ir k.ts --effects --format json"))["effects"]["roles"] == {"x": "input", "y": "output"}
+    write(Path("g.py"), GENERIC)
+    assert "g needs --meta V=INTEGER" in command("ir g.py --dtype T=int16", 2)
+    assert "int16" in command("ir g.py --dtype T=int16 --meta V=3")
+
+
+def test_backends_version_and_types(command, powerless):
+    entries = command("backends").split("\nsimulator")
+    assert "does not run it" in entries[0] and "--exact is refused" in entries[0]
+    assert entries[1].split("\n")[1].split() == ["status", "ready"] and "\ntriton" in entries[1]
+    assert command("--version") == f"lanewise {lanewise.__version__}\n"
+    assert Path(command("types").strip(), "lanewise.d.ts").is_file()
+
+
+def process(*words, **settings):
+    return subprocess.run([sys.executable, "-m", "lanewise", *words], stderr=subprocess.PIPE, check=False, **settings)
+
+
+def test_a_closed_pipe_ends_the_command_quietly(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    finished = process("ir", write(tmp_path / "k.py", python_map("x[i]")), stdout=writer)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (141, b"")
+
+
+def test_a_terminal_that_lacks_a_character_gets_an_escape(tmp_path):
+    file = write(tmp_path / "核.py", python_map("核"))
+    finished = process("check", file, stdout=subprocess.PIPE, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert (finished.returncode, finished.stderr) == (1, b"")
+    assert b"y[i] = \\u6838" in finished.stdout
+
+
+def test_check_imports_nothing_heavy(tmp_path):
+    file = write(tmp_path / "k.py", python_map("x[i]"))
+    finished = process("check", file, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in finished.stderr.decode().splitlines()}
+    assert finished.returncode == 0 and "msgspec" in imported
+    assert not imported & {"numpy", "networkx", "triton"}

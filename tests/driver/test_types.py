@@ -1,0 +1,76 @@
+"""The shipped types. `typed/` holds kernels that the type checkers must accept."""
+
+import ast
+import json
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from mypy import api as mypy
+
+import lanewise
+from lanewise.core.dtypes import DType
+from lanewise.core.intrinsics import COOPERATIVE, GPU
+
+PACKAGE = Path(lanewise.__file__).parent
+TYPED = Path(__file__).parent / "typed"
+FREE = {name: arity for name, arity in GPU.items() if name not in COOPERATIVE}
+
+
+def test_the_python_stub_has_each_member_of_gpu():
+    declared = {}
+    for node in ast.parse((PACKAGE / "gpu.pyi").read_text()).body:
+        if isinstance(node, ast.FunctionDef):
+            count = len(node.args.posonlyargs)
+            declared[node.name] = (count - len(node.args.defaults), None if node.args.vararg else count)
+    assert declared == {name: arity for name, arity in FREE.items() if name != "assert"}
+
+
+def test_the_typescript_declarations_have_each_member_of_gpu_and_each_dtype():
+    text = (PACKAGE / "typescript/lanewise.d.ts").read_text()
+    atomic = re.search(r"type Atomic = (\(.*\))", text)[1]
+    members = text.partition("const gpu: {")[2].replace(": Atomic;", atomic + ":")
+    declared = {}
+    for name, parameters in re.findall(r"^  (\w+)(?:<.*?>)?\((.*)\):", members, re.MULTILINE):
+        required, optional = len(re.findall(r"(?:^|, )\w+:", parameters)), parameters.count("?:")
+        snake = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
+        declared[snake] = (required, None if "..." in parameters else required + optional)
+    assert declared == FREE
+    assert set(re.findall(r"export declare const (\w+): DType", text)) == set(DType) < set(lanewise.__all__)
+
+
+def test_the_versions_agree():
+    package = json.loads((PACKAGE / "typescript/package.json").read_text())
+    assert package["version"] == lanewise.__version__ == version("lanewise")
+
+
+@pytest.mark.parametrize("name", ["kernels.py", "kernels.ts", "checked_index.ts"])
+def test_the_typed_kernels_compile(name):
+    assert "matmul" in lanewise.load(TYPED / name).kernels
+
+
+def test_mypy_accepts_kernels_and_refuses_mistakes(tmp_path):
+    mistakes = tmp_path / "mistakes.py"
+    mistakes.write_text(
+        """from lanewise import Tensor, device, float32, gpu, kernel, float128
+@device
+def half(v: float32) -> float32: return v / 2
+@kernel
+def wrong(a: Tensor[float32, int, int]) -> None:
+    a[0, 0] = a[1]
+    a[0, 0] = a[0, 0, 0]
+    a[0, 0] = a[a[0, 0], 0]
+    a[0, 0] = half(a)
+    a[0, 0] = gpu.globalId(0)
+"""
+    )
+    # Following only the modules that a kernel's types come from keeps this quick.
+    configuration = tmp_path / "mypy.ini"
+    configuration.write_text(
+        f"[mypy]\nstrict = True\ncache_dir = {tmp_path}\nfollow_imports = silent\nmypy_path = {PACKAGE.parent}\n"
+        "[mypy-lanewise.core.*,lanewise.runtime.*]\nfollow_imports = skip\n"
+    )
+    report, _, _ = mypy.run(["--config-file", str(configuration), str(TYPED / "kernels.py"), str(mistakes)])
+    errors = set(re.findall(r"(\w+\.py):(\d+): error", report))
+    assert errors == {("mistakes.py", str(line)) for line in (1, 6, 7, 8, 9, 10)}, report

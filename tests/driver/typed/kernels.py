@@ -1,0 +1,52 @@
+"""Every kernel here passes both `lanewise check` and `mypy --strict`."""
+
+import math
+from typing import Literal, TypeVar
+
+import lanewise
+from lanewise import Index, Tensor, device, float32, gpu, int32, kernel, uint32
+
+M = TypeVar("M")
+K = TypeVar("K")
+N = TypeVar("N")
+T = TypeVar("T", bound=float)
+
+
+@kernel
+def matmul(a: Tensor[float32, M, K], b: Tensor[float32, K, N], c: Tensor[float32, M, N]) -> None:
+    row, col = gpu.global_id(0), gpu.global_id(1)
+    acc = 0.0
+    for k in range(a.shape[1]):
+        acc += a[row, k] * b[k, col]
+    c[row, col] = acc
+
+
+@device
+def square(x: float32) -> float32:
+    return x * x
+
+
+@device
+def total(row: Tensor[T, N]) -> float:
+    result = 0.0
+    for k in range(len(row)):
+        result += row[k]
+    return result
+
+
+@kernel
+def generic(x: Tensor[T, M, Literal[3]], y: Tensor[T, M], scale: T, i: Index) -> None:
+    y[i] = total(x[i]) * scale + square(x[i][0])
+    y[i] += math.sqrt(gpu.dim(x, 1))
+
+
+@kernel
+def mixed(x: Tensor[float32, N], keep: Tensor[lanewise.bool, N], counts: Tensor[int32, int, int], i: Index) -> None:
+    gpu.require(len(x) > 0)
+    scratch, line = gpu.local(float32, (2, 2)), gpu.local(int32, gpu.meta("TILE", 4))
+    scratch[0, 1] = gpu.clamp(x[i], 0, 1)
+    line[0] = int32(gpu.bitcast(scratch[0, 1], uint32) >> 30)
+    assert not gpu.isnan(x[i]), "a number"
+    if keep[i]:
+        gpu.atomic_add(counts, (gpu.min(line[0], 3), 0), 1)
+    keep[i] = line[0] > 0
