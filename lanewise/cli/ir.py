@@ -28,7 +28,7 @@ def ir(
     dtypes: dict[str, DType],
     meta: dict[str, int],
 ) -> None:
-    """Print the checked IR: of every kernel as text, or of one as JSON."""
+    """Print the checked IR. Text shows every kernel, and JSON one."""
     kernels = kernels_in(file, kernel_name)
     if output_format == "json":
         kernels = [one_of(kernels)]

@@ -94,7 +94,7 @@ def _constant(value: Any, depth: int) -> facts.Expression | None:
     numpy = sys.modules.get("numpy")
     if numpy and issubclass(kind, numpy.generic):
         item = float(value) if issubclass(kind, numpy.floating) else value.item()
-        return _constant(item, depth)
+        return _constant(item, depth) if type(item) in (bool, int, float) else None
     if kind is bool:
         return facts.Boolean(NOWHERE, value)
     if issubclass(kind, float) or (issubclass(kind, int) and value.bit_length() <= _MAX_INTEGER_BITS):
@@ -113,7 +113,10 @@ def _constant(value: Any, depth: int) -> facts.Expression | None:
 def _type(value: Any) -> facts.Type | None:
     origin, arguments = get_origin(value), get_args(value)
     if type(value).__name__ == "TypeAliasType":
-        return _type(value.__value__)
+        try:
+            return _type(value.__value__)
+        except (NameError, RecursionError):  # a `type` statement is evaluated only now
+            return None
     if origin is typing.Annotated:
         return _type(arguments[0])
     if isinstance(value, TypeVar):

@@ -278,3 +278,19 @@ for cell in {cells!r}:
     shell.run_cell(cell, store_history=True).raise_error()
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["2.0", "3.0", "7.0"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters are new in Python 3.12")
+@pytest.mark.parametrize("future", ["", "from __future__ import annotations\n"], ids=["eager", "postponed"])
+def test_type_parameters_and_type_statements(tmp_path, future):
+    source = f"""{future}{PYTHON}
+type Vector[D] = Tensor[float32, D]
+def make(size):
+    @kernel
+    def f[T: float, N](x: Tensor[T, N], y: Vector[size], i: Index):
+        y[i] = T(2) * x[i]
+    return f
+"""
+    f = execute(write(tmp_path / "k.py", source)).make(4)
+    assert mapped(f) == [2, 4, 6, 8]
+    assert [tensor.dimensions for tensor in f.ir_for(dtypes={"T": "float32"}).tensors] == [("N",), (4,)]
