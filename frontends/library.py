@@ -1,0 +1,172 @@
+"""What the names of the library mean, in the parts that both languages share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from lanewise.core import facts
+from lanewise.core.catalogue import Problem
+from lanewise.core.diagnostics import did_you_mean
+from lanewise.core.dtypes import DType
+from lanewise.core.intrinsics import GPU, INTRINSICS, Arity
+from lanewise.core.source import Span
+
+PI = "3.141592653589793238462643383279502884197"
+E = "2.718281828459045235360287471352662497757"
+
+
+class Role(Enum):
+    """A name that the readers treat in a way of its own."""
+
+    KERNEL = auto()
+    DEVICE = auto()
+    LOAD = auto()
+    NAMESPACE = auto()
+    RANGE = auto()
+    TENSOR = auto()
+    INDEX = auto()
+    TUPLE = auto()
+    LITERAL = auto()
+    QUALIFIER = auto()  # wraps a type and changes nothing
+    TYPE_ALIAS = auto()
+    TYPE_VARIABLE = auto()
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A library function. `build` takes the span of the call and its arguments."""
+
+    arity: Arity
+    build: Callable[..., facts.Expression]
+    intrinsic: str | None = None
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """`loose` marks the language's own `int` or `number`, which as a dimension or a bound means "any"."""
+
+    dtype: DType
+    loose: bool = False
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """`message` may hold `{name}`, for the name as the user spelled it."""
+
+    problem: Problem
+    message: str
+    help: str | None = None
+
+
+Meaning = Role | Builtin | Value | Scalar | Refusal
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One language's spellings. `meanings` is keyed by module and path, joined by dots."""
+
+    builtins: str
+    meanings: Mapping[str, Meaning]
+    synonyms: Mapping[str, str]
+    any_extent: str
+    tensor_example: str
+    brackets_dimensions: bool
+
+    def meaning(self, module: str, path: tuple[str, ...]) -> Meaning | None:
+        """None for what is not the library's, which is left for the checker to follow."""
+        name = ".".join((self.synonyms.get(module, module), *path))
+        if name in self.meanings:
+            return self.meanings[name]
+        namespace, _, member = name.rpartition(".")
+        if self.meanings.get(namespace) is not Role.NAMESPACE:
+            return None
+        members = {
+            _folded(known.rpartition(".")[2]): known.rpartition(".")[2]
+            for known, meaning in self.meanings.items()
+            if known.rpartition(".")[0] == namespace and not isinstance(meaning, Refusal)
+        }
+        same = members.get(_folded(member))
+        help = f"Did you mean `{same}`?" if same else did_you_mean(member[:80], members.values())
+        fallback = "Build it from the functions on `gpu`, in a device function."
+        return Refusal(Problem.UNKNOWN_NAME, "`{name}` is not part of the kernel language", help or fallback)
+
+
+def _folded(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def intrinsic(name: str) -> Builtin:
+    return Builtin(INTRINSICS[name], lambda span, *arguments: facts.Call(span, name, arguments), name)
+
+
+def composed(count: int, build: Callable[..., facts.Expression]) -> Builtin:
+    return Builtin(Arity(count, count), build)
+
+
+def same_named(names: str) -> dict[str, Meaning]:
+    return {name: intrinsic(name) for name in names.split()}
+
+
+def each(names: str, meaning: Meaning) -> dict[str, Meaning]:
+    return dict.fromkeys(names.split(), meaning)
+
+
+def within(module: str, members: Mapping[str, Meaning]) -> dict[str, Meaning]:
+    return {f"{module}.{name}": meaning for name, meaning in members.items()}
+
+
+def namespace(module: str, members: Mapping[str, Meaning]) -> dict[str, Meaning]:
+    """A module whose every usable member is listed, so that any other is a mistake."""
+    return {module: Role.NAMESPACE, **within(module, members)}
+
+
+def cast(span: Span, dtype: DType, value: facts.Expression) -> facts.Cast:
+    return facts.Cast(span, facts.ScalarType(span, dtype), value)
+
+
+def rewritten(rewrite: str) -> Refusal:
+    return Refusal(Problem.UNMARKED_CALL, "`{name}` is not available in a kernel", f"Write {rewrite}.")
+
+
+def lanewise_names(spell: Callable[[str], str]) -> dict[str, Meaning]:
+    """`spell` turns the snake case of a member of `gpu` into the language's own."""
+    roles = {
+        "kernel": Role.KERNEL,
+        "device": Role.DEVICE,
+        "load": Role.LOAD,
+        "Tensor": Role.TENSOR,
+        "Index": Role.INDEX,
+    }
+    return {
+        **namespace("lanewise", {**roles, **DTYPES}),
+        **namespace("lanewise.gpu", {spell(name): intrinsic(name) for name in GPU}),
+    }
+
+
+DTYPES: dict[str, Meaning] = {dtype.value: Scalar(dtype) for dtype in DType}
+
+IS_FINITE = composed(
+    1, lambda span, x: facts.Compare(span, ("lt",), (facts.Call(span, "abs", (x,)), facts.Number(span, "inf")))
+)
+
+COMMON_MATH: dict[str, Meaning] = {
+    **same_named("sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log log2 log10 log1p sqrt"),
+    "hypot": rewritten("sqrt(x * x + y * y)"),
+    "cbrt": rewritten("gpu.sign(x) * gpu.abs(x) ** (1 / 3)"),
+    "asinh": rewritten("log(x + sqrt(x * x + 1))"),
+    "acosh": rewritten("log(x + sqrt(x * x - 1))"),
+    "atanh": rewritten("0.5 * log1p(2 * x / (1 - x))"),
+}
+
+ALLOCATES = Refusal(Problem.ALLOCATION, "`{name}` needs allocated memory, which a thread does not have")
+ANY = Refusal(Problem.ANY_TYPE, "`{name}` does not say what the value is")
+CALLABLE = Refusal(Problem.CLOSURE, "a function cannot be a value in a kernel", "Call a device function by its name.")
+OBJECT = Refusal(Problem.OBJECT, "a kernel cannot use objects such as `{name}`")
+STRING = Refusal(Problem.STRING, "a kernel cannot hold or make strings")
+SUSPENDS = Refusal(Problem.ASYNC, "a thread cannot be suspended, so a kernel cannot use `{name}`")
+REFERENCE = Refusal(Problem.REFERENCE_TYPE, "`{name}` is a reference or pointer type")

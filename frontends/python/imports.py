@@ -1,0 +1,114 @@
+"""Python's imports, and the files that they may mean."""
+
+import posixpath
+from pathlib import Path
+
+from tree_sitter import Node
+
+from lanewise.core import facts
+from lanewise.core.source import MAX_EXPRESSION_DEPTH
+from lanewise.frontends.namespace import Namespace
+from lanewise.frontends.python.parsing import bare, dotted, identifier
+from lanewise.frontends.python.strings import plain_string
+from lanewise.frontends.syntax import field, parts
+
+_THIS_FILE = "./__file__"
+_MAX_PATH_LENGTH = 4096
+
+
+def bind_imports(names: Namespace, statement: Node) -> None:
+    source = statement.child_by_field_name("module_name")
+    module = None if source is None else _module_name(names, source)
+    if module is not None and parts(statement)[-1].type == "wildcard_import":
+        _bind_wildcard(names, statement, module)
+    for item in statement.children_by_field_name("name"):
+        span, alias = names.document.span(item), item.child_by_field_name("alias")
+        name = _module_name(names, field(item, "name") if alias else item)
+        bound = identifier(names.document, alias) if alias else name
+        if module is None:
+            names.bind(bound, facts.Import(span, name))
+            if not alias and "." in name:
+                package = name.partition(".")[0]
+                names.bind(package, facts.Import(span, package))
+        else:
+            names.bind(bound, facts.Import(span, module, (name,)))
+
+
+def _module_name(names: Namespace, node: Node) -> str:
+    return "".join(identifier(names.document, node).replace("\\", "").split())
+
+
+def _bind_wildcard(names: Namespace, statement: Node, module: str) -> None:
+    """The members of a user's module are not known here, so any name that is otherwise unbound is sought in it."""
+    span, home = names.document.span(statement), names.dialect.synonyms.get(module, module)
+    members = [name.rpartition(".")[2] for name in names.dialect.meanings if name.rpartition(".")[0] == home]
+    for member in members:
+        names.bind(member, facts.Import(span, module, (member,)))
+    if not members:
+        names.wildcard = facts.Import(span, module)
+
+
+class Paths:
+    """The paths that `lanewise.load` is commonly given, worked out relative to the file's folder."""
+
+    def __init__(self, names: Namespace) -> None:
+        self._names = names
+        self.known = {"__file__": _THIS_FILE}
+
+    def of(self, node: Node, depth: int = 0) -> str | None:
+        node, document = bare(node), self._names.document
+        if depth > MAX_EXPRESSION_DEPTH:
+            return None
+        match node.type, parts(node):
+            case "identifier", _:
+                return self.known.get(identifier(document, node))
+            case "attribute", [base, member] if document.text(member) == "parent":
+                return self._joined([base], depth, "..")
+            case "binary_operator", operands if field(node, "operator").type == "/":
+                return self._joined(operands, depth)
+            case "call", [callee, arguments]:
+                return self._call(callee, parts(arguments), depth)
+        return plain_string(document, node)
+
+    def _call(self, callee: Node, arguments: list[Node], depth: int) -> str | None:
+        document = self._names.document
+        path = dotted(document, callee) or ("",)
+        origin = self._names.entries.get(path[0])
+        if isinstance(origin, facts.Import):
+            path = (origin.module, *origin.path, *path[1:])
+        match ".".join(path):
+            case "str" | "pathlib.Path" | "os.path.join" | "os.path.abspath" | "os.path.realpath":
+                return self._joined(arguments, depth)
+            case "os.path.dirname":
+                return self._joined(arguments, depth, "..")
+        if callee.type != "attribute":
+            return None
+        base, method = parts(callee)
+        match document.text(method):
+            case "resolve" | "absolute" | "joinpath":
+                return self._joined([base, *arguments], depth)
+            case "with_name" if name := self._joined(arguments, depth):
+                return self._joined([base], depth, "..", name)
+        return None
+
+    def _joined(self, nodes: list[Node], depth: int, *more: str) -> str | None:
+        found = [self.of(node, depth + 1) for node in nodes]
+        if not found or None in found:
+            return None
+        joined = posixpath.normpath(posixpath.join(*filter(None, [".", *found]), *more))
+        return joined if len(joined) <= _MAX_PATH_LENGTH else None
+
+
+def candidates(module: str, folder: Path) -> list[Path]:
+    """A module with a slash in it is the path of a file, as `lanewise.load` was given it."""
+    if "/" in module:
+        return [folder / module]
+    names = module.lstrip(".").split(".")
+    if dots := len(module) - len(module.lstrip(".")):
+        roots = [folder.joinpath(*[".."] * (dots - 1))]
+    else:
+        # A file inside a package may import by the package's full name.
+        roots = [folder, *(package.parent for package in (folder, *folder.parents) if package.name == names[0])]
+    bases = [root.joinpath(*names) for root in roots]
+    files = [file for base in bases for file in (base / "__init__.py", base.parent / f"{base.name}.py")]
+    return files if all(names) else files[:1]

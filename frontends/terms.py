@@ -1,0 +1,72 @@
+"""Type expressions as written, in a form that both languages share. `types` gives them their meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from lanewise.core import facts
+from lanewise.core.source import Span
+from lanewise.frontends.library import Refusal
+
+
+@dataclass(frozen=True)
+class Name:
+    span: Span
+    path: tuple[str, ...]
+    arguments: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True)
+class Items:
+    """`[M, N]` or `(M, N)`."""
+
+    span: Span
+    arguments: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Union:
+    span: Span
+    arguments: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """It is reported only if a kernel uses it, since an alias may be there for host code alone."""
+
+    span: Span
+    refusal: Refusal
+    spelling: str = ""
+
+
+Term = (
+    Name | Items | Union | Unusable | facts.Number | facts.AnyExtent | facts.TypeVariable | facts.Global | facts.Invalid
+)
+
+
+@dataclass(frozen=True)
+class TypeAlias:
+    """`parameters` maps each type parameter, in order, to what it is when no argument is given."""
+
+    parameters: Mapping[str, Term]
+    body: Term
+
+    def applied(self, arguments: tuple[Term, ...]) -> Term:
+        return _substitute(self.body, {**self.parameters, **dict(zip(self.parameters, arguments, strict=False))})
+
+
+def _substitute(term: Term, values: Mapping[str, Term]) -> Term:
+    if isinstance(term, facts.TypeVariable):
+        return values.get(term.name, term)
+    if values and isinstance(term, Name | Items | Union):
+        return replace(term, arguments=tuple(_substitute(each, values) for each in term.arguments))
+    return term
+
+
+def variables_in(term: Term) -> Iterator[facts.TypeVariable]:
+    if isinstance(term, facts.TypeVariable):
+        yield term
+    elif isinstance(term, Name | Items | Union):
+        for argument in term.arguments:
+            yield from variables_in(argument)
