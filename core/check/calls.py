@@ -13,7 +13,6 @@ from lanewise.core.check.inference import Variables, infer
 from lanewise.core.check.statements import Frame
 from lanewise.core.check.syntax import RESULT, Key
 from lanewise.core.check.values import NOTHING, POISON, Items, Number, Scalar, Value, View, anonymous, is_float, known
-from lanewise.core.diagnostics import did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.core.unit import Unit
 
@@ -28,21 +27,24 @@ class Inliner:
         return Evaluator(self._context, unit, self._inline)
 
     def run(self, evaluator: Evaluator, function: facts.Function, parameters: Mapping[Key, Value]) -> Value:
-        """In a rehearsal only the type of the result is wanted, and each signature is worked out once."""
-        self._callers.append(function)
-        try:
-            forms = {key: anonymous(value) for key, value in parameters.items()}
-            signature = id(function), tuple(forms.values()), tuple(evaluator.generics.dtypes.items())
-            if signature not in self._inferred or not self._context.rehearsing:
-                self._context.budget.call(len(self._callers), function.span)
-            if signature not in self._inferred:
-                self._inferred[signature] = infer(evaluator, function, forms)
-            variables = self._inferred[signature]
-            if not self._context.rehearsing:
-                return Frame(evaluator, function, variables).call(parameters)
-            return variables.result or (POISON if variables.assignments[RESULT] else NOTHING)
-        finally:
-            self._callers.pop()
+        """Types are inferred once for each signature."""
+        context, callers = self._context, self._callers
+        # A device function is surveyed apart from those that it calls, since each of them has its own survey.
+        wants_only_type = context.rehearsing or (bool(callers) and callers[0].marker == "device")
+        forms = {key: anonymous(value) for key, value in parameters.items()}
+        signature = id(function), tuple(forms.values()), tuple(evaluator.generics.dtypes.items())
+        if signature not in self._inferred or not wants_only_type:
+            callers.append(function)
+            try:
+                with context.budget.call(function.span):
+                    if signature not in self._inferred:
+                        self._inferred[signature] = infer(evaluator, function, forms)
+                    if not wants_only_type:
+                        return Frame(evaluator, function, self._inferred[signature]).call(parameters)
+            finally:
+                callers.pop()
+        variables = self._inferred[signature]
+        return variables.result or (POISON if variables.assignments[RESULT] or function.diagnostics else NOTHING)
 
     def _inline(self, at: Site, unit: Unit, function: facts.Function, arguments: list[Argument]) -> Value:
         for position, caller in enumerate(self._callers):
@@ -72,7 +74,7 @@ def _bind(at: Site, callee: Evaluator, function: facts.Function, arguments: list
         name = argument.keyword or names[position]
         if name not in names:
             message = f"`{function.name}` has no parameter `{name}`"
-            raise argument.at.refusal(Problem.BAD_ARGUMENTS, message, did_you_mean(name, names) or help)
+            raise argument.at.refusal(Problem.BAD_ARGUMENTS, message, at.suggestion(name, names) or help)
         if name in given:
             raise argument.at.refusal(Problem.BAD_ARGUMENTS, f"`{name}` is given twice", help)
         given[name] = argument

@@ -9,9 +9,12 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import Builder
 from lanewise.core.check.limits import Budget
 from lanewise.core.check.values import Value
-from lanewise.core.diagnostics import Diagnostic, diagnose
+from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.core.source import Span
+
+_MAX_SUGGESTIONS = 20
+"""Each one searches every name, so a file full of mistakes gets only the first few."""
 
 
 class Refusal(Exception):
@@ -29,7 +32,7 @@ class Context:
         self.meta_defaults: dict[str, int | None] = {}
         self.has_open_types = False
         self.has_open_constants = False
-        """Whether a value that looks like a run-time one may prove constant: an open extent, or a helper's parameter."""
+        """Whether a run-time value may yet prove constant, as an open extent or a helper's parameter may."""
         self.builder = Builder()
         self.budget = Budget()
         self.rehearsing = False
@@ -42,6 +45,7 @@ class Context:
         self.array_names: dict[str, int] = {}
         """Each name in use, with how many arrays have wanted it."""
         self.private_elements = 0
+        self.suggestions = 0
         self.scalars: set[ir.Var] = set()
         self.grid: ir.Formula | None = None
         self.requirements: list[ir.Formula] = []
@@ -118,6 +122,12 @@ class Site:
 
     def report(self, problem: Problem, message: str, help: str | None = None) -> None:
         self.context.report([diagnose(problem, self.span, message, help)])
+
+    def suggestion(self, name: str, known: Iterable[str]) -> str | None:
+        if self.context.rehearsing or self.context.suggestions == _MAX_SUGGESTIONS:
+            return None
+        self.context.suggestions += 1
+        return did_you_mean(name, known)
 
     def apply(self, op: str, *operands: ir.Operand) -> ir.Operand:
         return self.builder.apply(op, operands, self.span)

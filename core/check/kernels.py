@@ -83,7 +83,8 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
         return None
     if context.first_poison and not context.is_open:
         raise Site(context, context.first_poison).refusal(Problem.SYNTAX, "this could not be read")
-    if not context.has_effect:
+    # A meta value may turn a kernel off. The survey, which takes every branch, has already looked for an effect.
+    if not context.has_effect and (context.meta is None or not context.meta_defaults):
         raise at.refusal(Problem.NO_EFFECT, f"`{function.name}` writes to no tensor, so running it would do nothing")
     if context.is_open:
         return None

@@ -14,6 +14,7 @@ from lanewise.core.source import Span
 MAX_STEPS = 400_000
 """Expressions and statements checked. One that is assigned to a variable is checked again to infer its type."""
 
+MAX_INLINED_STEPS = 100_000
 MAX_CALLS = 5_000
 MAX_CALL_DEPTH = 64
 MAX_NESTING = 400
@@ -36,14 +37,20 @@ class LimitReached(Exception):
 
 class Budget:
     def __init__(self) -> None:
-        self.steps = 0
+        self._steps = 0
+        self._inlined_steps = 0
         self._calls = 0
+        self._open_calls = 0
         self._nesting = 0
 
     def spend(self, steps: int, span: Span) -> None:
-        self.steps += steps
-        if self.steps > MAX_STEPS:
-            raise LimitReached(span, f"with its calls inlined, the kernel takes over {MAX_STEPS:,} steps to check")
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise LimitReached(span, f"the kernel takes over {MAX_STEPS:,} steps to check")
+        if self._open_calls > 1:
+            self._inlined_steps += steps
+            if self._inlined_steps > MAX_INLINED_STEPS:
+                raise LimitReached(span, f"the calls that are inlined take over {MAX_INLINED_STEPS:,} steps to check")
 
     def enter(self, span: Span) -> None:
         self.spend(1, span)
@@ -54,12 +61,19 @@ class Budget:
     def leave(self) -> None:
         self._nesting -= 1
 
-    def call(self, depth: int, span: Span) -> None:
-        self._calls += 1
+    @contextmanager
+    def call(self, span: Span) -> Iterator[None]:
+        """The first is the kernel itself."""
         if self._calls > MAX_CALLS:
             raise LimitReached(span, f"the kernel inlines more than {MAX_CALLS:,} calls")
-        if depth > MAX_CALL_DEPTH:
+        if self._open_calls > MAX_CALL_DEPTH:
             raise LimitReached(span, f"calls nest more than {MAX_CALL_DEPTH} deep")
+        self._calls += 1
+        self._open_calls += 1
+        try:
+            yield
+        finally:
+            self._open_calls -= 1
 
 
 def limit_depth(block: ir.Block, depth: int = 0) -> None:

@@ -38,8 +38,11 @@ def for_range(frame: Frame, at: Site, loop: facts.ForRange) -> None:
     with at.context.reporting():
         if not any(map(is_poisoned, values)):
             bounds = range_bounds([frame.evaluator.at(node) for node in nodes], values)
-    index = at.builder.var(bounds[0].dtype if bounds else DType.INT32)
+    if bounds:
+        # As the first clause of a C-style loop would name it.
+        named(at, key_of(loop.variable), Scalar(bounds[0]))
     repetition = _Repetition(frame, at, loop.body)
+    index = at.builder.var(bounds[0].dtype if bounds else DType.INT32)
     with repetition.body():
         frame.assign(frame.evaluator.at(loop.variable), key_of(loop.variable), Scalar(index) if bounds else POISON)
         repetition.iterate(loop.body)
@@ -141,6 +144,7 @@ class _Repetition:
         self._scope = at.builder.new_scope(holds_arrays=True)
         self._set_before = frame.paths.surely_set
         self._set_at_end = UNREACHABLE
+        self._reads_before = {key: frame.paths.inherited_reads[key] for key in self._assigned}
         self._exits = Exits()
         self._current: Changes = {}
         self._final: Changes = {}
@@ -151,13 +155,9 @@ class _Repetition:
         paths.loops.append(self._exits)
         with builder.inside(self._scope), self._at.context.conditionally(), paths.tentatively() as self._final:
             for key in self._assigned:
-                if (value := paths.values.get(key)) is None:
-                    continue
-                if _contains(self._frame.variables.forms.get(key), lambda part: part is CONFLICT):
-                    paths.put(key, CONFLICT)
-                else:
+                if (value := paths.values.get(key)) is not None:
                     self._current[key] = map_operands(value, lambda operand: builder.var(operand.dtype))
-                    paths.put(key, named(self._at, key, self._current[key]))
+                    paths.inherit(key, named(self._at, key, self._current[key]))
             yield
         paths.loops.pop()
 
@@ -215,11 +215,11 @@ class _Repetition:
         if is_poisoned(final) or (before is not None and is_poisoned(before)):
             return POISON
         differs = before is not None and form_of(before) != form_of(final)
-        if differs and current is not None and before is not CONFLICT:
-            message = f"`{key[0]}` stands for something else after an iteration than before it"
-            self._at.report(Problem.TYPE_MISMATCH, message, "Use another variable within the loop.")
+        if differs and current is not None and self._paths.inherited_reads[key] > self._reads_before[key]:
+            message = f"`{key[0]}` names a different array from one iteration to the next"
+            self._at.report(Problem.TYPE_MISMATCH, message, "Give each array a variable of its own.")
             return POISON
-        if differs or _contains(final, self._is_allocated_within):
+        if differs or self._is_allocated_within(final):
             return CONFLICT
         if before is None and all(builder.is_outside(x, self._scope) for x in operands_of(final)):
             return final
@@ -231,6 +231,8 @@ class _Repetition:
         return named(self._at, key, current)
 
     def _is_allocated_within(self, value: Value) -> bool:
+        if isinstance(value, Items):
+            return any(map(self._is_allocated_within, value.items))
         return isinstance(value, View) and value.array.name in self._scope.arrays
 
     def _emit(self, loop: ir.Loop, guard: ir.Operand) -> list[ir.Operand]:
@@ -250,9 +252,3 @@ _Link = tuple[ir.Var, ir.Operand, ir.Operand]
 def _links(current: Value, initial: Value, final: Value) -> list[_Link]:
     variables = [var for var in operands_of(current) if isinstance(var, ir.Var)]
     return list(zip(variables, operands_of(initial), operands_of(final), strict=True))
-
-
-def _contains(value: Value | None, is_wanted: Callable[[Value], bool]) -> bool:
-    if isinstance(value, Items):
-        return any(_contains(item, is_wanted) for item in value.items)
-    return value is not None and is_wanted(value)

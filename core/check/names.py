@@ -1,11 +1,11 @@
 """Follows a name through imports, re-exports and renamings to what it stands for."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.context import Refusal, Site
-from lanewise.core.diagnostics import did_you_mean
 from lanewise.core.errors import CompileError
 from lanewise.core.unit import Unit
 
@@ -32,10 +32,10 @@ def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] 
         binding = unit.facts.bindings.get(path[0])
         match binding:
             case None if unit is home:
-                help = did_you_mean(path[0], variables | unit.facts.bindings.keys())
+                help = at.suggestion(path[0], chain(variables, unit.facts.bindings))
                 raise at.refusal(Problem.UNKNOWN_NAME, f"`{path[0]}` is not defined", help)
             case None:
-                help = did_you_mean(path[0], unit.facts.bindings)
+                help = at.suggestion(path[0], unit.facts.bindings)
                 raise at.refusal(Problem.UNRESOLVED_IMPORT, f"the imported module has no `{path[0]}`", help)
             case facts.Constant(value=facts.Global() as other):
                 path = other.path + path[1:]

@@ -5,6 +5,7 @@ The IR has no jumps, so an exit only clears flags, which are merged like variabl
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,8 @@ class Paths:
         self.surely_set = 0
         """The variables that are set on every path that is still running."""
         self.loops: list[Exits] = []
+        self.inherited_reads: Counter[Key] = Counter()
+        """How often each variable has been read while it might still hold what an iteration started with."""
         self._bits: dict[Key, int] = {}
         # What each open arm has overwritten. Undoing that, not copying the variables, keeps the cost linear.
         self._overwritten: list[dict[Key, Value | None]] = []
@@ -68,7 +71,16 @@ class Paths:
 
     def assign(self, key: Key, value: Value) -> None:
         self.put(key, value)
-        self.surely_set |= self._bit(key)
+        self.surely_set |= self._bit(key) | self._bit(_renewal(key))
+
+    def inherit(self, key: Key, value: Value) -> None:
+        """Gives a variable the value that it starts an iteration with."""
+        self.put(key, value)
+        self.unset(_renewal(key))
+
+    def read(self, key: Key) -> Value:
+        self.inherited_reads[key] += not self.is_set(_renewal(key))
+        return self.values[key]
 
     def put(self, key: Key, value: Value) -> None:
         if self._overwritten:
@@ -173,6 +185,11 @@ class Paths:
         if key != RESULT and key not in FLAGS and arm.changes.get(UNRETURNED) == _FALSE:
             return None
         return arm.changes.get(key, self.values.get(key))
+
+
+def _renewal(key: Key) -> Key:
+    """A stand-in for a variable, which counts as set once the current iteration has assigned to that."""
+    return key[0], ~key[1]
 
 
 def named(at: Site, key: Key, value: Value) -> Value:

@@ -17,8 +17,7 @@ from lanewise.core.check.inference import Variables, annotations_of, conform, un
 from lanewise.core.check.library import apply_intrinsic
 from lanewise.core.check.paths import FLAGS, LOOPING, RUNNING, UNREACHABLE, Paths, named
 from lanewise.core.check.syntax import RESULT, Key, assigned_value, key_of
-from lanewise.core.check.values import CONFLICT, NOTHING, POISON, Items, Value, View, describe, is_poisoned
-from lanewise.core.diagnostics import did_you_mean
+from lanewise.core.check.values import CONFLICT, NOTHING, POISON, Items, Value, View, is_poisoned
 from lanewise.core.dtypes import DType
 
 _NESTING_LIMIT = 8
@@ -69,9 +68,12 @@ class Frame:
                 return POISON
             if self.variables.assignments[key]:
                 raise at.refusal(Problem.UNSET_VARIABLE, f"`{local.name}` is not set on every path to here")
-            help = did_you_mean(local.name, self.evaluator.variables - {local.name}) or "Assign to it first."
+            help = (
+                at.suggestion(local.name, (name for name in self.evaluator.variables if name != local.name))
+                or "Assign to it first."
+            )
             raise at.refusal(Problem.UNSET_VARIABLE, f"`{local.name}` is never set", help)
-        value = self.paths.values[key]
+        value = self.paths.read(key)
         if value is CONFLICT:
             message = f"which array `{local.name}` names depends on the path to here"
             raise at.refusal(Problem.TYPE_MISMATCH, message, "Give each array a variable of its own.")
@@ -181,7 +183,7 @@ class Frame:
                 self._context.note_effect()
             if isinstance(base, Items):
                 help = "Use gpu.local for an array that can be written."
-                raise at.refusal(Problem.BAD_ASSIGNMENT, f"the items of {describe(base)} cannot be assigned to", help)
+                raise at.refusal(Problem.BAD_ASSIGNMENT, "the items of a tuple or a shape cannot be assigned to", help)
             if base is not POISON and not any(map(is_poisoned, index)):
                 return memory.element(at, base, index)
         return None

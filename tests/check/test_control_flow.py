@@ -11,7 +11,7 @@ from lanewise.core import ir
 
 
 class Writer:
-    """Writes one random program in both languages. Its values stay small, so Python's own integers are the reference."""
+    """Writes one random program in both languages. Its values stay small, so plain Python is the reference."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -174,6 +174,11 @@ def test_a_loop_that_only_continues_has_no_until_and_carries_only_what_is_live()
     (loop,) = loops_of(evaluating(python, body, "int32", {"n": int32(0)}))
     assert loop.until is None
     assert len(loop.carried) == 1
+
+
+def test_many_returns_stay_within_the_depth_limit():
+    body = "".join(f"if n == {case}:\n    return\nout[0] = {case}\n" for case in range(100)) + "-1"
+    assert value_of(python, body, "int32", n=int32(77)) == 76
 
 
 def test_a_row_view_can_be_carried_and_its_variable_reused():
