@@ -68,7 +68,7 @@ def wrong(a: Tensor[float32, int, int]) -> None:
     # Following only the modules that a kernel's types come from keeps this quick.
     configuration = tmp_path / "mypy.ini"
     configuration.write_text(
-        f"[mypy]\nstrict = True\ncache_dir = {tmp_path}\nfollow_imports = silent\nmypy_path = {PACKAGE.parent}\n"
+        f"[mypy]\nstrict = True\ncache_dir = {tmp_path}\nfollow_imports = silent\nmypy_path = {TYPED.parents[2]}\n"
         "[mypy-lanewise.core.*,lanewise.runtime.*]\nfollow_imports = skip\n"
     )
     report, _, _ = mypy.run(["--config-file", str(configuration), str(TYPED / "kernels.py"), str(mistakes)])
