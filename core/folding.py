@@ -58,9 +58,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": _whole(round),
 }
 
-WIDTH_DEPENDENT = frozenset({"popcount", "clz", "cast", "bitcast"})
-"""The rows that mean nothing without a dtype, and so do not fold."""
-
 
 def fold(op: str, operands: Sequence[Exact]) -> Exact:
     """Raises `ArithmeticError` or `ValueError` outside the domain of the row. The caller must bound a shift's count."""

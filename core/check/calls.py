@@ -50,7 +50,10 @@ class Inliner:
         for position, caller in enumerate(self._callers):
             if caller is function:
                 cycle = " -> ".join(f.name for f in (*self._callers[position:], function))
-                raise at.refusal(Problem.RECURSION, f"`{function.name}` calls itself: {cycle}")
+                refusal = at.refusal(Problem.RECURSION, f"`{function.name}` calls itself: {cycle}")
+                # The survey of a device function meets those that it calls only in rehearsal.
+                self._context.report(refusal.diagnostics, even_in_rehearsal=True)
+                return POISON
         evaluator = self.evaluator(unit)
         bound = _bind(at, evaluator, function, arguments)
         annotations = {p.name: evaluator.types.read(unit, p.type) for p in function.parameters if p.type}

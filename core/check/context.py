@@ -63,9 +63,9 @@ class Context:
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         return tuple(self._diagnostics[key] for key in sorted(self._diagnostics))
 
-    def report(self, diagnostics: Iterable[Diagnostic]) -> None:
+    def report(self, diagnostics: Iterable[Diagnostic], *, even_in_rehearsal: bool = False) -> None:
         """A place is reported once, however many times its function is inlined."""
-        if not self.rehearsing:
+        if even_in_rehearsal or not self.rehearsing:
             for diagnostic in diagnostics:
                 self._diagnostics.setdefault((diagnostic.span, diagnostic.code), diagnostic)
 

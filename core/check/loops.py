@@ -48,7 +48,7 @@ def for_range(frame: Frame, at: Site, loop: facts.ForRange) -> None:
         repetition.iterate(loop.body)
         until = repetition.until()
     counter = ir.Counter(index, *(bounds or (index, index, index)))
-    repetition.close(counter, until, surely_entered=bounds is None or _is_never_empty(bounds))
+    repetition.close(counter, until, surely_entered=_is_never_empty(bounds) if bounds else None)
 
 
 def _is_never_empty(bounds: Bounds) -> bool:
@@ -88,7 +88,7 @@ def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
     elif entry and loop.test_first and first_test.is_pure and _cannot_change(loop) and not frame.is_partial:
         at.report(Problem.ENDLESS_LOOP, "nothing in this loop changes its condition, or leaves it")
     guard = entry or builder.var(DType.BOOL)
-    return repetition.close(None, until or ir.TRUE, surely_entered=entry in (ir.TRUE, None), guard=guard)
+    return repetition.close(None, until or ir.TRUE, surely_entered=entry == ir.TRUE if entry else None, guard=guard)
 
 
 def _test_again(frame: Frame, at: Site, loop: facts.While) -> None:
@@ -187,9 +187,14 @@ class _Repetition:
         return ir.Counter(index, *bounds)
 
     def close(
-        self, counter: ir.Counter | None, until: ir.Operand | None, *, surely_entered: bool, guard: ir.Operand = ir.TRUE
+        self,
+        counter: ir.Counter | None,
+        until: ir.Operand | None,
+        *,
+        surely_entered: bool | None,
+        guard: ir.Operand = ir.TRUE,
     ) -> None:
-        """Emits the loop, to run where `guard` holds."""
+        """Emits the loop, to run where `guard` holds. `surely_entered` is None where that depends on poison."""
         at, paths, builder = self._at, self._paths, self._at.builder
         links: list[_Link] = []
         keys = (key for key in self._final if key not in (RUNNING, LOOPING))
@@ -202,7 +207,8 @@ class _Repetition:
         for key, value in after.items():
             paths.put(key, named(at, key, map_operands(value, lambda operand: outcome.get(operand, operand))))
         paths.surely_set = self._exits.at_break & (self._set_at_end if counter else UNREACHABLE)
-        paths.surely_set &= UNREACHABLE if surely_entered else self._set_before
+        if surely_entered is False or (surely_entered is None and not paths.is_reachable):
+            paths.surely_set &= self._set_before
         if not paths.is_reachable:
             paths.leave(*FLAGS)
         for key in (RUNNING, LOOPING):

@@ -123,6 +123,16 @@ def test_a_name_that_leads_in_a_circle_is_refused(tmp_path):
         lanewise.load(tmp_path / "main.py")
 
 
+def test_recursion_is_refused_even_if_no_kernel_reaches_it():
+    before = "@device\ndef f(x):\n    return g(x)\n@device\ndef g(x):\n    return f(x)"
+    assert set(codes(python("a: Tensor[int32, N]", "a[0] = 1", before))) == {"recursion"}
+
+
+def test_a_survey_looks_past_a_loop_whose_condition_is_open():
+    source = python("a: Tensor[T, N]", 'while a[0] > 0:\n    return\na[0] = gpu.meta("X")', generics="T, N")
+    assert survey(*linked(source)) == Survey((), None, ("a",), {"a": "T"}, {"X": None})
+
+
 def test_one_run_reports_each_mistake_once_and_in_order():
     body = """
         x = scal * 2
