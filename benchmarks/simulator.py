@@ -172,7 +172,8 @@ CASES = [
 def best_seconds(function: Callable[..., object], arguments: Sequence[Array]) -> float:
     """The least of as many runs as fit in a third of a second, and at least three."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 1 / 3:
+    deadline = time.perf_counter() + 1 / 3
+    while len(times) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
         function(*arguments)
         times.append(time.perf_counter() - start)
