@@ -128,6 +128,7 @@ class EffectPrinter:
         writer, dtype = self._writer, load.result.dtype
         axes = writer.axes(*index)
         mask = self._lanes.mask(terms, axes)
+        mask = mask and writer.named("active", mask)
         masking = f", {mask.spread(axes).text}, {'0.0' if dtype.is_float else 0}" if mask else ""
         text = f"tl.load({self._pointer(load.array, index, axes)}{masking})"
         value = Tile(f"{text} != 0" if dtype is DType.BOOL else text, dtype, axes)
@@ -138,7 +139,8 @@ class EffectPrinter:
         writer, value = self._writer, self._tile_of(store.value)
         axes = writer.axes(*index, *terms, value)
         value = value.to(DType.UINT8) if value.dtype is DType.BOOL else value
-        operands = [value, *filter(None, [self._lanes.mask(terms, axes)])]
+        mask = self._lanes.mask(terms, axes)
+        operands = [value, writer.named("active", mask)] if mask else [value]
         texts = (tile.literal or tile.spread(axes).text for tile in operands)
         writer.line(f"tl.store({self._pointer(store.array, index, axes)}, {', '.join(texts)})")
 

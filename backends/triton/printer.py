@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import assert_never
 
+from lanewise.backends.manifest import Manifest
 from lanewise.backends.triton.effects import EffectPrinter
 from lanewise.backends.triton.frame import Lanes, Signature
-from lanewise.backends.manifest import Manifest
 from lanewise.backends.triton.prelude import module_text
 from lanewise.backends.triton.spelling import NATURAL_DIVISIONS
 from lanewise.backends.triton.tiling import Tiling
@@ -154,7 +154,7 @@ class _Printer:
             self._body(sweep.body)
             totals = [self._term(sweep, reduction) for reduction in sweep.reductions]
         else:
-            totals = [writer.variable("total", self._accumulator(sweep, reduction)) for reduction in sweep.reductions]
+            totals = [writer.variable("partial", self._accumulator(sweep, reduction)) for reduction in sweep.reductions]
             stops = self._effects.may_fault(sweep.body) and hints.at_most is None and not has_dot
             is_short = len(sweep.body) <= _UNROLLED_STEPS and not any(isinstance(x, Sweep | Repeat) for x in sweep.body)
             unrolled = size == 1 and is_short and not self._effects.may_fault(sweep.body)
@@ -220,19 +220,19 @@ class _Printer:
             return
 
         assert loop.until
-        index = writer.variable(self._name(loop.index, "step"), constant(loop.index.dtype, 0)) if count else None
+        steps = writer.variable(self._name(loop.index, "step"), constant(loop.index.dtype, 0)) if count else None
         starts = writer.apply("gt", count, 0) if count else constant(DType.BOOL, True)
         live = self._tiles[loop.live] = writer.variable(
             "live", writer.broadcast(starts, self._tiling.tiled(axes(loop.live)))
         )
-        self._tiles |= {loop.index: index} if index else {}
+        self._tiles |= {loop.index: steps} if steps else {}
         running = writer.any_of(self._lanes.mask([live, *map(self._tile, loop.mask)]) or live)
         with writer.block(f"while {(writer.all_of([running, self._effects.reporter.healthy]) or running).text}"):
             self._body(loop.body)
             changes = self._advanced(loop)
             goes_on = writer.apply("and", live, writer.apply("not", self._tile(loop.until)))
-            if index and count:
-                changes.append((index, writer.apply("add", index, 1)))
+            if steps and count:
+                changes.append((steps, writer.apply("add", steps, 1)))
                 goes_on = writer.apply("and", goes_on, writer.apply("lt", changes[-1][1], count))
             writer.assign([*changes, (live, goes_on)])
 

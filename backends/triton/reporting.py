@@ -27,8 +27,8 @@ class Reporter:
         suspects = writer.named("suspects", suspects)
         with writer.block(f"if {writer.any_of(suspects).text}"):
             culprits, thread = self._culprits(suspects, conditions)
-            found = writer.apply("and", culprits, self.healthy)
-            earlier = self._add_to_log(device_log.FAULT_COUNT, 1, writer.variable("found", found))
+            found = writer.variable("found", writer.apply("and", culprits, self.healthy))
+            earlier = self._add_to_log(device_log.FAULT_COUNT, 1, found)
             first = writer.variable("first", writer.apply("and", found, writer.apply("eq", earlier, 0)))
             self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, values)
             writer.assign(

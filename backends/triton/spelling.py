@@ -47,7 +47,7 @@ SPELLINGS: dict[str, Spelling | dict[Kind | DType | None, Spelling]] = {
     "select": Spelling("tl.where({0}, {1}, {2})"),
     "min": _extreme("minimum"),
     "max": _extreme("maximum"),
-    "not": Spelling("~{0}", infix=True),
+    "not": {Kind.UNSIGNED: Spelling("{0} ^ (1 << {bits}) - 1", infix=True), None: Spelling("~{0}", infix=True)},
     # Some releases negate by subtracting from zero, which loses the sign of a zero.
     "neg": {Kind.FLOAT: Spelling("{0} * -1.0", infix=True), None: Spelling("0 - {0}", infix=True)},
     "div": {DType.FLOAT32: Spelling("tl.div_rn({0}, {1})"), None: _infix("/")},

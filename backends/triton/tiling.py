@@ -18,7 +18,7 @@ from lanewise.core.lift.varies import GRID
 _WARP = 32
 _LONG = 1 << 24  # stands for an axis whose length is large or unknown
 _BUSY = 256  # programs that keep a large GPU occupied
-_LOOP_WEIGHT = 8  # how much more an access counts for each loop around it
+_LOOP_WEIGHT = 8  # how much more an access counts for each loop around it, or grid axis that it spans
 
 # Elements in a program's largest value
 _STREAMING = 1024
@@ -147,7 +147,8 @@ class _Tiler:
             elif isinstance(step, Effect) and isinstance(step.statement, ir.Access):
                 axis = self._nearest_axis(step.statement)
                 if axis is not None:
-                    self._weights[axis] += weight
+                    spread = GRID & self._program.axes(*step.statement.index)
+                    self._weights[axis] += weight * _LOOP_WEIGHT ** sum(self._lengths[each] > 1 for each in spread)
 
     def _nearest_axis(self, access: ir.Access) -> int | None:
         for dimension in self._tensors[access.array].order if access.array in self._tensors else ():

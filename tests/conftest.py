@@ -1,0 +1,39 @@
+"""The `backend` fixture: a test that takes it runs on every way there is to run a kernel."""
+
+import functools
+
+import pytest
+from support import backends
+
+import lanewise
+from lanewise.core.launch.views import Device
+from lanewise.core.plugins import registry
+
+
+@functools.cache
+def missing_gpu():
+    """Why tests marked `gpu` cannot run, or None if they can."""
+    try:
+        triton = registry.backend("triton")
+        triton.require_toolchain()
+        triton.connect(Device("cuda"))
+    except lanewise.Error as error:
+        return str(error)
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and missing_gpu():
+        pytest.skip(missing_gpu())
+
+
+@pytest.fixture
+def without_gpu():
+    if not missing_gpu():
+        pytest.skip("this machine has a GPU")
+
+
+@pytest.fixture(params=["reference", "simulator", "triton-interpreter", pytest.param("triton", marks=pytest.mark.gpu)])
+def backend(request):
+    with backends.opened(request.param) as backend:
+        yield backend

@@ -1,0 +1,27 @@
+"""Short ways to write a kernel in a test."""
+
+import textwrap
+
+import numpy as np
+
+import lanewise
+from lanewise.core.checked import CheckedKernel
+from lanewise.core.launch.views import Geometry, Layout
+from lanewise.core.lift.assume import assume
+
+_IMPORTS = "import math\nfrom typing import Literal\nfrom lanewise import *\n"
+
+
+def python_kernel(parameters, body, name="probe"):
+    """Its body starts on line 7, and may use the dimensions M, N and K."""
+    header = f"{_IMPORTS}\n@kernel\ndef {name}[M, N, K]({parameters}):\n"
+    body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+    return lanewise.parse(header + body + "\n", language="python")[name]
+
+
+def assumptions_for(kernel, shapes, grid, scalars=(), *, exact=False):
+    """What a launch on contiguous tensors of these shapes lets a backend assume."""
+    checked = CheckedKernel(kernel.ir)
+    strides = (tuple(int(np.prod(shape[place + 1 :])) for place in range(len(shape))) for shape in shapes)
+    layouts = tuple(Layout(shape, each, aligned=True) for shape, each in zip(shapes, strides, strict=True))
+    return checked, assume(checked.lifted(exact=exact), Geometry(layouts, (*grid, 1, 1)[:3]), scalars)

@@ -1,0 +1,154 @@
+"""A test-only backend that runs the Triton backend's generated source in Triton's interpreter, on host memory."""
+
+import ctypes
+import dataclasses
+import functools
+import math
+import types
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import triton
+import triton.language as tl
+from triton.runtime import interpreter
+
+from lanewise.backends import device_log
+from lanewise.backends.triton import compiler
+from lanewise.backends.triton.backend import TritonBackend
+from lanewise.backends.triton.spelling import type_name
+from lanewise.core.dtypes import DType
+from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
+
+_NUMPY_NAMES = {
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "pow": "power",
+    "nearbyint": "rint",
+}
+_FUNCTIONS = {"erf": np.vectorize(math.erf, otypes=[float]), "rsqrt": lambda x: 1 / np.sqrt(x)}
+_BUILDER = interpreter.interpreter_builder
+
+
+def _tensor(data, dtype):
+    handle = interpreter.TensorHandle(np.atleast_1d(data).astype(interpreter._get_np_dtype(dtype.scalar)), dtype.scalar)
+    return tl.tensor(handle, dtype)
+
+
+class _Libdevice:
+    """The interpreter has no libdevice."""
+
+    def __getattr__(self, name):
+        function = _FUNCTIONS.get(name) or getattr(np, _NUMPY_NAMES.get(name, name))
+
+        def apply(*operands):
+            tensors = [interpreter.interpreter_semantic.to_tensor(x) for x in operands]
+            result = function(*(x.handle.data.astype(np.float64) for x in tensors))
+            dtype = tensors[0].dtype
+            return _tensor(
+                result, tl.block_type(dtype, list(result.shape)) if any(x.type.is_block() for x in tensors) else dtype
+            )
+
+        return apply
+
+
+def _range(stop, **hints):
+    """Gives tensors, as a compiled loop does."""
+    stop = interpreter.interpreter_semantic.to_tensor(stop)
+    return (_tensor(step, stop.dtype) for step in range(stop.handle.data.item()))
+
+
+def _as_numpy(handle):
+    return handle.data.view(ml_dtypes.bfloat16) if handle.dtype.scalar == tl.bfloat16 else handle.data
+
+
+def _convert_float(source, dtype):
+    """The interpreter truncates to bfloat16, where a GPU rounds."""
+    if dtype.scalar == tl.bfloat16:
+        return interpreter.TensorHandle(source.data.astype(ml_dtypes.bfloat16).view(np.uint16), tl.bfloat16)
+    return interpreter.TensorHandle(_as_numpy(source).astype(interpreter._get_np_dtype(dtype.scalar)), dtype.scalar)
+
+
+def _dot(a, b, total, *options):
+    """The interpreter multiplies the bits of bfloat16 as integers."""
+    product = _as_numpy(a).astype(np.float32) @ _as_numpy(b).astype(np.float32)
+    return interpreter.TensorHandle(product + total.data, total.dtype.scalar)
+
+
+def _splat(shaped, scalar):
+    """The interpreter forgets that a comparison of scalars is a boolean."""
+    return interpreter.TensorHandle(np.full(shaped.shape, scalar.data.item(0), scalar.data.dtype), scalar.dtype.scalar)
+
+
+def _reduce(tile, axis, combine):
+    """Combines halves, where the interpreter would call `combine` once for each element."""
+    data = np.moveaxis(tile.handle.data, axis, 0)
+    while len(data) > 1:
+        halves = (_tensor(half, tl.block_type(tile.dtype, list(half.shape))) for half in np.split(data, 2))
+        data = combine.fn(*halves).handle.data
+    return _tensor(data[0], tl.block_type(tile.dtype, list(data.shape[1:])) if data.ndim > 1 else tile.dtype)
+
+
+@functools.cache
+def _functions(source):
+    source = source.replace("tl.range(", "range(").replace("tl.reduce(", "_reduce(")
+    with mock.patch.object(triton, "jit", interpreter.InterpretedFunction):
+        names = compiler.execute(source)
+    # The interpreter patches those of Triton's modules that it finds among a function's globals.
+    names.update(libdevice=_Libdevice(), range=_range, _reduce=_reduce, _core=tl.core)
+    return names
+
+
+def _argument(argument, value):
+    dtype = getattr(tl, type_name(DType.UINT8 if argument.dtype is DType.BOOL else argument.dtype).removeprefix("tl."))
+    return (
+        _tensor(np.uint64(value), tl.pointer_type(dtype))
+        if argument.is_pointer
+        else _tensor(np.array(value, object), dtype)
+    )
+
+
+class _Connection:
+    def __init__(self):
+        self._words = ctypes.create_string_buffer(8 * device_log.WORDS)
+        memory = types.SimpleNamespace(
+            read=lambda size: self._words[:size], write=lambda data: ctypes.memmove(self._words, data, len(data))
+        )
+        self._log = device_log.Log(memory)
+
+    def load(self, artifacts):
+        source, manifest = compiler.unpack(artifacts)
+        logging = {
+            "log": ctypes.addressof(self._words),
+            "token": self._log.token_for(manifest.sites, manifest.thread_rank),
+        }
+        return lambda geometry: functools.partial(
+            self._launch, _functions(source)[manifest.function], manifest, logging, geometry
+        )
+
+    def synchronize(self):
+        self._log.drain()
+
+    def _launch(self, function, manifest, logging, geometry, addresses, scalars, stream):
+        passed = [*addresses, *scalars]
+        passed += (logging.get(each.origin) or each.fixed_value(geometry) for each in manifest.arguments[len(passed) :])
+        patches = {"create_fp_trunc": _convert_float, "create_fp_ext": _convert_float, "create_dot": _dot}
+        patches["create_splat"] = _splat
+        # Triton's own library, such as `tl.sum`, was imported for compiling, which other tests need.
+        library = mock.patch.object(
+            triton.JITFunction, "__call__", lambda self, *args, **named: self.fn(*args, **named)
+        )
+        with library, mock.patch.multiple(_BUILDER, **patches), np.errstate(all="ignore"):
+            function[(manifest.programs(geometry.grid),)](*map(_argument, manifest.arguments, passed))
+
+
+class _Interpreted(TritonBackend):
+    capabilities = dataclasses.replace(TritonBackend.capabilities, device="cpu")
+
+    def connect(self, device):
+        return _Connection()
+
+
+plugin = Plugin("backend", CONTRACT_VERSION, "triton-interpreter", _Interpreted)

@@ -1,0 +1,90 @@
+"""Generated source compiles for NVIDIA and AMD GPUs, and to the instructions that were meant."""
+
+import re
+
+import pytest
+from support.random_kernels import random_kernel
+from support.sources import assumptions_for, python_kernel
+
+import lanewise
+from lanewise.backends.triton.backend import TritonBackend
+from lanewise.core.checked import CheckedKernel
+from lanewise.core.launch.specialisation import Specialisation
+
+compiler = pytest.importorskip("lanewise.backends.triton.compiler")
+TARGETS = {"cubin": compiler.GPUTarget("cuda", 90, 32), "hsaco": compiler.GPUTarget("hip", "gfx942", 64)}
+SIZE = 4096
+
+
+def build(binary, kernel, *launch, exact=False):
+    checked, assumptions = assumptions_for(kernel, *launch, exact=exact) if launch else (CheckedKernel(kernel.ir), None)
+    artifacts = TritonBackend().lower(checked, Specialisation(exact=exact, assumptions=assumptions))
+    assembly = compiler.compile_for(TARGETS[binary], *compiler.unpack(artifacts)).asm
+    assert assembly[binary].startswith(b"\x7fELF")
+    return assembly["ptx" if binary == "cubin" else "amdgcn"]
+
+
+def product(binary, dtype, **options):
+    kernel = python_kernel(
+        f"a: Tensor[{dtype}, M, K], b: Tensor[{dtype}, K, N], c: Tensor[{dtype}, M, N]",
+        """
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        acc = 0.0
+        for k in range(a.shape[1]):
+            acc += a[i, k] * b[k, j]
+        c[i, j] = acc
+        """,
+    )
+    return build(binary, kernel, [(SIZE, SIZE)] * 3, (SIZE, SIZE), **options)
+
+
+@pytest.mark.parametrize(("binary", "instruction"), [("cubin", "wgmma"), ("hsaco", "v_mfma")])
+def test_a_float16_product_uses_the_matrix_units(binary, instruction):
+    assert instruction in product(binary, "float16")
+
+
+def test_a_float32_product_keeps_its_precision():
+    assembly = product("cubin", "float32")
+    assert "fma.rn.f32" in assembly
+    assert "tf32" not in assembly
+
+
+def test_exact_fuses_nothing():
+    assembly = product("cubin", "float32", exact=True)
+    assert "mul.rn.f32" in assembly
+    assert "fma" not in assembly
+
+
+def test_float32_arithmetic_is_neither_approximate_nor_widened():
+    kernel = python_kernel("x: Tensor[float32, N]", "i = gpu.global_id(0)\nx[i] = math.sqrt(x[i] + 1.0) / (x[i] - 0.1)")
+    assembly = build("cubin", kernel, [(1 << 20,)], (1 << 20,))
+    assert {"sqrt.rn.f32", "div.rn.f32", "ld.global.v4.b32"} <= set(assembly.split())
+    assert not re.search(r"\.f64|\.ftz|approx", assembly)
+
+
+@pytest.mark.parametrize("binary", TARGETS)
+def test_every_kind_of_statement_compiles_with_nothing_assumed(binary):
+    kernel = python_kernel(
+        "x: Tensor[bfloat16, M, N], flags: Tensor[bool, M], cells: Tensor[float32, K], n: uint8, wanted: bool",
+        """
+        i = gpu.global_id(0)
+        seen, largest = gpu.local(int64, 3), 0.0
+        for k in range(x.shape[1]):
+            largest = max(largest, math.erf(x[i, k]) % 0.3)
+        while flags[i] == wanted and seen[i % 3] < n:
+            seen[i % 3] += gpu.clz(int(largest)) // n
+            print(i, gpu.atomic_cas(cells, i, 0.0, largest))
+        assert largest >= 0
+        gpu.atomic_max(cells, 0, largest)
+        flags[i] = not wanted
+        """,
+    )
+    assert "probe_kernel" in build(binary, kernel)
+
+
+@pytest.mark.parametrize("binary", TARGETS)
+@pytest.mark.parametrize("seed", range(3))
+def test_random_kernels_compile(binary, seed):
+    kernel = lanewise.parse(random_kernel(seed), language="python").generated
+    shapes = [(40, 20), (20, 50), (40, 20), (20, 50), (40, 50), (40, 50, 20), (8,)]
+    assert "generated_kernel" in build(binary, kernel, shapes, (40, 50), [3])
