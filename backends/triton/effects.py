@@ -35,6 +35,7 @@ class EffectPrinter:
         self._signature = signature
         self._lanes = lanes
         self._proven = assumptions.proven
+        self._proven_indices = assumptions.proven_indices
         self._tile_of = tile_of
         self._exact = exact
         self._private: dict[str, PrivateArray] = {}
@@ -92,7 +93,9 @@ class EffectPrinter:
             for dimension in range(len(index))
         ]
         bounds = []
-        for position, extent in zip(index, shape, strict=True):
+        for dimension, (position, extent) in enumerate(zip(index, shape, strict=True)):
+            if (effect.site, dimension) in self._proven_indices:
+                continue
             limit = extent if position.dtype is DType.INT32 else extent.to(position.dtype)
             bounds += [writer.apply("ge", position, 0), writer.apply("lt", position, limit)]
         in_bounds = writer.named("in_bounds", reduce(lambda a, b: writer.apply("and", a, b), bounds))

@@ -1,6 +1,6 @@
 """Prints the code that writes faults and printed lines to the device log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lanewise.backends import device_log
 from lanewise.backends.device_log import Site
@@ -21,19 +21,29 @@ class Reporter:
         self.healthy = writer.variable("healthy", constant(DType.BOOL, True)) if may_fault else None
 
     def fault(self, site: Site, suspects: Tile, conditions: Sequence[Tile], values: Sequence[Tile]) -> None:
-        """Reports a lane among `suspects` where the conditions, which may vary with further axes, hold too."""
-        writer = self._writer
+        """Reports the lowest lane among `suspects` where the conditions, which may vary with further axes, hold too."""
+        writer, lanes = self._writer, self._lanes
         assert self.healthy
         suspects = writer.named("suspects", suspects)
         with writer.block(f"if {writer.any_of(suspects).text}"):
-            culprits, thread = self._culprits(suspects, conditions)
-            found = writer.variable("found", writer.apply("and", culprits, self.healthy))
+            # The conditions are reduced before they meet the suspects: a tile over all their axes could be too large.
+            others = [axis for axis in lanes.open_axes if axis not in suspects.axes]
+            holds, found = lanes.mask(conditions), self.healthy
+            if holds:
+                suspects = writer.named("culprits", writer.apply("and", suspects, writer.reduce("or", holds, others)))
+                found = writer.variable("found", writer.apply("and", found, writer.any_of(suspects)))
+            lane: dict[int, Tile] = {}
+            for axis in (*sorted(suspects.axes), *sorted(set(others) & {*GRID, *writer.axes(*values)})):
+                among = suspects if axis in suspects.axes else holds if holds and axis in holds.axes else None
+                lane[axis] = self._lowest(lanes.coordinates[axis], among, lane)
+
             earlier = self._add_to_log(device_log.FAULT_COUNT, 1, found)
             first = writer.variable("first", writer.apply("and", found, writer.apply("eq", earlier, 0)))
-            self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, values)
-            writer.assign(
-                [(self.healthy, writer.apply("and", self.healthy, writer.apply("not", writer.any_of(culprits))))]
-            )
+            thread = [lane.get(axis, lanes.coordinates[axis]) for axis in sorted(GRID)]
+            known = {lanes.coordinates[axis]: coordinate for axis, coordinate in lane.items()}
+            words = [known.get(value) or self._lowest(value, None, lane) for value in values]
+            self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, words)
+            writer.assign([(self.healthy, writer.apply("xor", self.healthy, found))])
 
     def print(self, site: ir.Print, mask: Sequence[Tile], values: Sequence[Tile]) -> None:
         writer, axes = self._writer, self._lanes.open_axes
@@ -49,24 +59,13 @@ class Reporter:
         # Another hardware thread may print this lane's next line, and must take a later place.
         writer.line("tl.debug_barrier()")
 
-    def _culprits(self, suspects: Tile, conditions: Sequence[Tile]) -> tuple[Tile, list[Tile]]:
-        """The suspects that some thread really executes, and one such thread for each.
-
-        The conditions are reduced before they meet the suspects: a tile over all their axes could be too large.
-        """
-        writer, lanes = self._writer, self._lanes
-        thread = {axis: lanes.coordinates[axis] for axis in sorted(GRID)}
-        others = [axis for axis in lanes.open_axes if axis not in suspects.axes]
-        holds = lanes.mask(conditions)
-        executed = writer.reduce("or", holds, others) if holds else None
-        for axis in sorted(GRID.intersection(others)):
-            coordinate = thread[axis]
-            candidates = holds if holds and axis in holds.axes else None
-            lowest = writer.reduce("min", writer.where(candidates, coordinate, DType.INT32.greatest), others)
-            thread[axis] = writer.named("thread", lowest)
-            if candidates:
-                holds = writer.apply("and", candidates, writer.apply("eq", coordinate, thread[axis]))
-        return writer.named("culprits", writer.all_of([suspects, executed]) or suspects), list(thread.values())
+    def _lowest(self, value: Tile, among: Tile | None, lane: Mapping[int, Tile]) -> Tile:
+        """The least value among some lanes, of those that have the coordinates chosen so far."""
+        writer = self._writer
+        axes = writer.axes(value, among)
+        chosen = (writer.apply("eq", self._lanes.coordinates[axis], lane[axis]) for axis in axes if axis in lane)
+        candidates = writer.where(writer.all_of([among, *chosen]), value, value.dtype.greatest)
+        return writer.named("at", writer.reduce("min", candidates, axes))
 
     def _add_to_log(self, word: int, amount: int, lanes: Tile) -> Tile:
         """Adds to a word once for each of some lanes, and gives each what was there."""

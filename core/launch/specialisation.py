@@ -33,13 +33,15 @@ class AxisHints(Struct, frozen=True):
 class Assumptions(Struct, frozen=True):
     """What holds for a family of launches.
 
-    `proven` holds the sites of the lifted form that cannot fault. `natural_divisions` holds the result ids of integer
-    divisions and remainders whose dividend is never negative and whose divisor is positive.
+    `proven` holds the sites of the lifted form that cannot fault, and `proven_indices` each site and dimension whose
+    index is in bounds. `natural_divisions` holds the result ids of integer divisions and remainders whose dividend
+    is never negative and whose divisor is positive.
     """
 
     tensors: tuple[TensorHints, ...]
     axes: tuple[AxisHints, ...]
     proven: frozenset[int] = frozenset()
+    proven_indices: frozenset[tuple[int, int]] = frozenset()
     natural_divisions: frozenset[int] = frozenset()
     round_scalars: frozenset[str] = frozenset()
     aliased: bool = True

@@ -31,10 +31,12 @@ def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> As
     lengths |= {sweep.axis: ranges.of(sweep.count) for sweep in steps.sweeps}
     shapes = {**steps.private_shapes, **ranges.shapes}
     divisions = {step.result.id: map(ranges.of, step.operands) for step in steps.divisions}
+    proofs = {effect.site: _proofs(effect, ranges, shapes) for effect in steps.effects}
     return Assumptions(
         tensors=tuple(map(_tensor_hints, geometry.layouts)),
         axes=tuple(_axis_hints(lengths[axis]) for axis in range(len(lengths))),
-        proven=frozenset(effect.site for effect in steps.effects if _cannot_fault(effect, ranges, shapes)),
+        proven=frozenset(site for site, each in proofs.items() if all(each)),
+        proven_indices=frozenset((site, d) for site, each in proofs.items() for d, holds in enumerate(each) if holds),
         natural_divisions=frozenset(id for id, (a, b) in divisions.items() if a.low >= 0 and b.low > 0),
         round_scalars=frozenset(
             program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % _ROUND == 0
@@ -50,21 +52,22 @@ def assume_nothing(program: Program) -> Assumptions:
     return Assumptions(tuple(tensors), (AxisHints(),) * (ir.GRID_AXES + len(sweeps)))
 
 
-def _cannot_fault(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object]]) -> bool:
+def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object]]) -> list[bool]:
+    """Whether each index of an access is sure to be in bounds, or a check's condition to hold."""
     statement = effect.statement
-    limits: Sequence[tuple[int, int]]
     if isinstance(statement, ir.Print):
-        return True
+        return []
     if isinstance(statement, ir.Check):
         operands, limits = [statement.condition], [(1, 1)]
     else:
         operands = list(statement.index)
         limits = [(0, extent - 1) for extent in shapes[statement.array] if isinstance(extent, int)]
 
-    def hold(values: Sequence[Interval]) -> bool:
-        return all(value.within(*limit) for value, limit in zip(values, limits, strict=True))
+    def within(values: Sequence[Interval]) -> list[bool]:
+        return [value.within(*limit) for value, limit in zip(values, limits, strict=True)]
 
-    return hold([ranges.of(x) for x in operands]) or hold(ranges.where(effect.reach, operands))
+    everywhere = within([ranges.of(x) for x in operands])
+    return everywhere if all(everywhere) else within(ranges.where(effect.reach, operands))
 
 
 def _axis_hints(length: Interval) -> AxisHints:
