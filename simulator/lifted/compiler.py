@@ -25,10 +25,11 @@ from lanewise.simulator.threads import private_shape
 
 
 class _Nesting(NamedTuple):
-    """The axes that are open around a body, and those among them that a divergent loop may have packed."""
+    """The axes open around a body, those that divergent loops may have packed, and the innermost's invariant loads."""
 
     outer: Axes
-    packed: Axes
+    packed: Axes = frozenset()
+    invariant_sites: frozenset[int] = frozenset()
 
 
 class _Compiled(NamedTuple):
@@ -61,7 +62,7 @@ class Code:
         # A private array has a last dimension for the lanes, and a variable of the engine's own to index it.
         allocations = (step for step in steps if isinstance(step, ir.Allocate))
         self._lane_numbers = {step.array.name: Var(-n, DType.INT32) for n, step in enumerate(allocations, start=1)}
-        self.run, usage = self._body(program.body, (), _Nesting(GRID, frozenset()))
+        self.run, usage = self._body(program.body, (), _Nesting(GRID))
         self.peak = usage.peak
 
     def _known(self, operands: Iterable[Operand]) -> bool:
@@ -91,7 +92,7 @@ class Code:
             if isinstance(step, Sweep | Repeat):
                 action = loops[id(step)].run
             elif isinstance(step, Effect):
-                action = self._effect(step)
+                action = self._effect(step, nesting)
             else:
                 action = self._allocate(step) if isinstance(step, ir.Allocate) else self._pure(step, dying)
             actions.append((action, self._all(dying)))
@@ -144,12 +145,12 @@ class Code:
 
         return allocate
 
-    def _effect(self, effect: Effect) -> Action:
+    def _effect(self, effect: Effect, nesting: _Nesting) -> Action:
         statement, mask = effect.statement, self._all(effect.mask)
         index, results = self._all(self._index(statement)), self._all(ir.results(statement))
         operands = self._all(ir.operands(statement)[len(statement.index) if isinstance(statement, ir.Access) else 0 :])
         unspecified = scalar(statement.result.dtype, 0) if isinstance(statement, ir.Load | ir.Atomic) else None
-        perform = effects.performer(effect, exact=self._exact)
+        perform = effects.performer(effect, exact=self._exact, invariant=effect.site in nesting.invariant_sites)
 
         def run(tile: Tile) -> None:
             values, terms = tile.values, tile.terms(mask)
@@ -195,7 +196,8 @@ class Code:
     def _repeat(self, repeat: Repeat, nesting: _Nesting) -> _Compiled:
         axes = self._program.axes
         if axes(repeat.live):
-            nesting = nesting._replace(packed=nesting.packed | diverging_axes(self._program, repeat, nesting.outer))
+            packed = nesting.packed | diverging_axes(self._program, repeat, nesting.outer)
+            nesting = _Nesting(nesting.outer, packed, _invariant_sites(repeat))
         body, usage = self._body(repeat.body, (repeat.until, *(each.next for each in repeat.carried)), nesting)
         carried = tuple(map(self._carry, repeat.carried))
         count, until = (self._slot(x) if x else None for x in (repeat.count, repeat.until))
@@ -204,7 +206,17 @@ class Code:
         if not axes(repeat.live):
             return _Compiled(loop, usage)
         free = self._all(usage.reads.difference(form.defines(repeat)) | self._per_tile([repeat.count]))
+        usage = usage._replace(peak=usage.peak + len(nesting.invariant_sites))
         return _Compiled(DivergentLoop(loop, axes(repeat.live), nesting.packed, free), usage)
+
+
+def _invariant_sites(loop: Repeat) -> frozenset[int]:
+    inside = form.definitions((loop,)).keys()
+    return frozenset(
+        effect.site
+        for effect in form.effects(loop.body)
+        if isinstance(effect.statement, ir.Load) and inside.isdisjoint(effect.statement.index)
+    )
 
 
 def _owned_values(steps: Sequence[Step]) -> set[Operand]:

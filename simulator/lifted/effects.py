@@ -24,11 +24,14 @@ _SHORTEST_ROW = 4
 """Copying whole rows beats gathering their elements from this length on."""
 
 
-def performer(effect: Effect, *, exact: bool) -> Callable[..., Values]:
-    """A function of a tile, the mask's terms, the index (empty if there is none) and then the other operands."""
+def performer(effect: Effect, *, exact: bool, invariant: bool) -> Callable[..., Values]:
+    """A function of a tile, the mask's terms, the index (empty if there is none) and then the other operands.
+
+    An `invariant` load has the same index in every iteration of the innermost divergent loop.
+    """
     match statement := effect.statement:
         case ir.Load():
-            return partial(_load, statement)
+            return partial(_load, statement, effect.site if invariant else None)
         case ir.Store():
             return partial(_store, statement)
         case ir.Atomic() if effect.result_used:
@@ -44,18 +47,24 @@ def performer(effect: Effect, *, exact: bool) -> Callable[..., Values]:
             assert_never(statement)
 
 
-def _load(access: ir.Load, tile: Tile, terms: Terms, index: Index) -> Values:
-    memory, rank = tile.memories[access.array], len(tile.shape)
+def _load(access: ir.Load, site: int | None, tile: Tile, terms: Terms, index: Index) -> Values:
+    if site in tile.gathered:
+        return tile.gathered[site]
+    memory, rank, unstable = tile.memories[access.array], len(tile.shape), access.array in tile.unstable
     view = _view(memory, index, rank)
-    if view is not None:
-        if view.size == 1:
-            return view.flat[0]
-        return view.copy("K") if access.array in tile.unstable else view
-    strays = _check_bounds(tile, access, index, terms)
-    if not memory.flat.size:
-        return memory.flat.dtype.type(0)
-    padded = _padded_view(memory, index, rank) if strays else None
-    return _gather(memory, _confined(memory, index, strays), rank) if padded is None else padded
+    if view is None:
+        strays = _check_bounds(tile, access, index, terms)
+        if not memory.flat.size:
+            return memory.flat.dtype.type(0)
+        view = _overhanging_view(memory, index, rank) if strays and all(map(bounds, index)) else None
+        if view is None:
+            found = _gather(memory, _confined(memory, index, strays), rank)
+            if site is not None and not strays and not unstable:
+                tile.gathered[site] = found
+            return found
+    if view.size == 1:
+        return view.flat[0]
+    return view.copy("K") if unstable else view
 
 
 def _store(access: ir.Store, tile: Tile, terms: Terms, index: Index, value: Values) -> None:
@@ -157,18 +166,22 @@ def _view(memory: Memory, index: Index, rank: int) -> Values:
     return memory.view(start, shape, steps)
 
 
-def _padded_view(memory: Memory, index: Index, rank: int) -> Values:
-    """Reads an affine index that runs over an edge from a copy with a border. None if that copy would be large."""
+def _overhanging_view(memory: Memory, index: Index, rank: int) -> Values:
+    """For an affine index that runs over an edge in lanes that do not matter. None if it would take a large copy."""
+    start, steps, shape = _strided(memory, index, rank)
+    below, above = reach(steps, shape)
+    if start + below >= 0 and start + above < memory.flat.size == math.prod(memory.shape):
+        return memory.view(start, shape, steps)  # those lanes land on other elements of the tensor
+
     box = [ends for ends in map(bounds, index) if ends]
     extents = [high - low + 1 for low, high in box]
-    if len(box) < len(index) or math.prod(extents) > 2 * math.prod(joint_shape(rank, *index)):
+    if math.prod(extents) > 2 * math.prod(shape):
         return None
     inside = [(max(low, 0), min(high + 1, extent)) for (low, high), extent in zip(box, memory.shape, strict=True)]
-    if any(start >= stop for start, stop in inside):
-        return memory.flat.dtype.type(0)
     padded = Memory.zeros(memory.flat.dtype, extents)
-    target = tuple(slice(start - low, stop - low) for (start, stop), (low, _) in zip(inside, box, strict=True))
-    padded.whole()[target] = memory.whole()[tuple(slice(*ends) for ends in inside)]
+    if all(first < stop for first, stop in inside):
+        target = tuple(slice(first - low, stop - low) for (first, stop), (low, _) in zip(inside, box, strict=True))
+        padded.whole()[target] = memory.whole()[tuple(slice(*ends) for ends in inside)]
     origin = -sum(low * stride for (low, _), stride in zip(box, padded.strides, strict=True))
     start, steps, shape = _strided(padded._replace(origin=origin), index, rank)
     return padded.view(start, shape, steps)

@@ -9,16 +9,26 @@ from lanewise.core.launch.views import Geometry
 from lanewise.core.lift.pipeline import lift
 from lanewise.simulator.lifted.affine import counting
 from lanewise.simulator.lifted.compiler import Code
+from lanewise.simulator.lifted.products import with_vector_products
 from lanewise.simulator.lifted.tile import Tile
 from lanewise.simulator.lifted.tiling import Tiler, Tiling
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.spellings import Values
 from lanewise.simulator.threads import Run, Thread, Threads, run_boxes
 
+MOST_NESTED_LOOPS = 28
+"""Each may take a dimension. NumPy has 64, and gathering rows needs two for each of a tile's."""
+
+
+def loop_depth(block: ir.Block) -> int:
+    loops = (1 + loop_depth(s.body) for s in block.statements if isinstance(s, ir.Loop))
+    branches = (loop_depth(arm) for s in block.statements if isinstance(s, ir.If) for arm in (s.then, s.otherwise))
+    return max((*loops, *branches), default=0)
+
 
 class Lifted:
     def __init__(self, kernel: ir.Kernel, *, exact: bool) -> None:
-        program = lift(kernel, exact=exact)
+        program = with_vector_products(lift(kernel, exact=exact))
         self._names = [tensor.name for tensor in kernel.tensors]
         self._written = frozenset(s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Store | ir.Atomic))
         self._threads = Threads(kernel)

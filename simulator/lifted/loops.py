@@ -46,6 +46,8 @@ def _spanning(value: Values, tile: Tile, dimension: int) -> Values:
 
 def _contract(left: Values, right: Values, summed: int) -> Values:
     """The sum of a product along one dimension, as a stack of matrix products."""
+    if left.shape[summed] == 1:
+        return left * right
     others = [dimension for dimension in range(left.ndim) if dimension != summed]
     rows = [dimension for dimension in others if right.shape[dimension] < left.shape[dimension]]
     columns = [dimension for dimension in others if left.shape[dimension] < right.shape[dimension]]
@@ -98,6 +100,9 @@ class SweepLoop:
             for total in self.totals:
                 values[total.result] = total.combine(values[total.result], total.of_chunk(tile, dimension))
         tile.shape[dimension] = 1
+        for total in self.totals:
+            if values[total.result].size == 1:  # a scalar keeps the indices made from it affine
+                values[total.result] = values[total.result].flat[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +180,7 @@ class DivergentLoop:
         for carry, result in zip(loop.carried, results, strict=True):
             result[...] = dense(values[carry.initial])
         saved = [values[slot] for slot in self.free]
-        self._run(tile, np.broadcast_to(live, shape), [result.ravel() for result in results])
+        self._run(replace(tile, gathered={}), np.broadcast_to(live, shape), [result.ravel() for result in results])
         for slot, value in zip(self.free, saved, strict=True):
             values[slot] = value
         for carry, result in zip(loop.carried, results, strict=True):
@@ -222,6 +227,7 @@ class DivergentLoop:
             shape=[packed_shape[d] if d in merged else extent for d, extent in enumerate(tile.shape)],
             coordinates=list(map(pack, tile.coordinates)),
             dimensions={axis: lead if d in merged else d for axis, d in tile.dimensions.items()},
+            gathered={},
         )
 
 

@@ -26,7 +26,7 @@ def terms_of(booleans: Iterable[Values]) -> Terms | None:
 def joint_shape(rank: int, *values: Values) -> tuple[int, ...]:
     shape = (1,) * rank
     for value in values:
-        if value.shape:
+        if value.shape and value.shape != shape:
             shape = tuple(map(max, shape, value.shape))
     return shape
 
@@ -63,7 +63,13 @@ def project(terms: Terms, shape: Sequence[int]) -> Values:
 
 
 def any_lane(terms: Terms | None) -> bool:
-    return terms is not None and (not terms or bool(project(terms, (1,) * terms[0].ndim).any()))
+    if not terms:
+        return terms is not None
+    # A guard usually has the very shape of the lanes that it keeps out, which settles the matter quickly.
+    alike = [term for term in terms if term.shape == terms[0].shape]
+    if not np.count_nonzero(conjunction(alike)):
+        return False
+    return len(alike) == len(terms) or bool(project(terms, (1,) * terms[0].ndim).any())
 
 
 def among(value: Values, terms: Terms) -> Values:

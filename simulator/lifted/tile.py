@@ -19,6 +19,7 @@ class Tile:
 
     `dimensions` gives each axis its dimension, and `chunks` its greatest extent. `coordinates` holds the thread's ids
     and then the index of each open sweep. `unstable` names the arrays that may change while a view of them is alive.
+    `gathered` keeps, by site, what the invariant loads of the innermost divergent loop found.
     """
 
     values: list[Values]
@@ -31,6 +32,7 @@ class Tile:
     chunks: Mapping[int, int] = field(default_factory=dict)
     shape: list[int] = field(default_factory=list)
     coordinates: list[Values] = field(default_factory=list)
+    gathered: dict[int, Values] = field(default_factory=dict)
 
     def terms(self, slots: Sequence[int]) -> Terms | None:
         return terms_of(map(self.values.__getitem__, slots)) if slots else []

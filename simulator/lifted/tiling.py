@@ -35,8 +35,9 @@ class Tiling(NamedTuple):
 
 def diverging_axes(program: Program, loop: Repeat, outer: Axes) -> Axes:
     """The outer axes that a divergent loop packs together, which are all those that it can tell apart."""
-    steps = list(form.walk((loop,)))
-    if any(isinstance(step, ir.Allocate) or _is_per_lane(step) for step in steps):
+    steps, tensors = list(form.walk((loop,))), {tensor.name for tensor in program.kernel.tensors}
+    arrays = {effect.statement.array for effect in form.effects(loop.body) if isinstance(effect.statement, ir.Access)}
+    if arrays - tensors or any(isinstance(step, ir.Allocate) or _is_per_lane(step) for step in steps):
         return outer
     return outer & program.axes(*(x for step in steps for x in (*form.reads(step), *form.defines(step))))
 

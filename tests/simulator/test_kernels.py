@@ -84,6 +84,23 @@ def test_batched_guarded_contraction(compiled, dtype, sizes):
     assert_allclose(c, np.maximum(a.astype(float) @ b.astype(float), 0), atol=1e-4)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(700, 601), (5, 1), (1, 9)])
+def test_matrix_vector_and_dot_products(compiled, layout, shape):
+    source = """
+    def project[M, K](a: Tensor[float32, M, K], x: Tensor[float32, K], y: Tensor[float32, M]):
+        i = gpu.global_id(0)
+        along, norm = 0.0, 0.0
+        for k in range(len(x)):
+            along += x[k] * a[i, k]
+            norm += x[k] * x[k]
+        y[i] = along / norm
+    """
+    a, x, y = LAYOUTS[layout](normal(*shape)), normal(shape[1]), normal(shape[0])
+    compiled(source)(a, x, y)
+    assert_allclose(y, a.astype(float) @ x / (x.astype(float) @ x), rtol=1e-5, atol=1e-6)
+
+
 def test_exact_adds_in_order(compiled):
     a, b, c = normal(1, 5, 300), normal(1, 300, 7), normal(1, 5, 7)
     compiled(MATMUL, exact=True)(a, b, c)
@@ -256,6 +273,20 @@ def test_private_arrays(compiled):
     x, out = integers(-99, 99, 31, 17, 6), np.zeros((31, 17, 6), np.int32)
     compiled(source)(x, out)
     assert_array_equal(out, np.sort(x))
+
+
+def test_a_private_store_belongs_to_each_thread_of_a_loop_that_varies_with_one_axis(compiled):
+    source = """
+    def last(out: Tensor[int32, int, int]):
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        held = gpu.local(int32, 1)
+        for k in range(i):
+            held[0] = k
+        out[i, j] = held[0] + j
+    """
+    out = np.zeros((9, 3), np.int32)
+    compiled(source)(out)
+    assert out.tolist() == [[max(i - 1, 0) + j for j in range(3)] for i in range(9)]
 
 
 def test_narrow_and_boolean_tensors(compiled):

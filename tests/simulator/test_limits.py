@@ -85,6 +85,16 @@ def test_a_guarded_contraction_builds_no_cube(compiled):
     assert (c == 600 * ((i + j < 1000) & (i < 500))).all()
 
 
+@pytest.mark.parametrize("depth", [28, 30])
+def test_deeply_nested_loops(compiled, depth):
+    loops = [f"{' ' * level}for k{level} in range({1 + (level % 9 == 0)}):" for level in range(depth)]
+    head = ["def deep(x: Tensor[int32, int, int], out: Tensor[int32, int]):", "i, total = gpu.global_id(0), 0"]
+    lines = [*head, *loops, f"{' ' * depth}total += x[x[k0, k27], i]", "out[i] = total"]
+    x, out = np.array([[1, 0, 5, 6], [1, 1, 7, 8]], np.int32), np.zeros(4, np.int32)
+    compiled("\n    ".join(lines))(x, out)
+    assert out.tolist() == (4 * x[0] + 12 * x[1]).tolist()
+
+
 def test_offsets_past_two_to_the_31(compiled):
     source = """
     def corners(x: Tensor[uint8, int, int], rows: Tensor[int32, int]):
