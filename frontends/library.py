@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property, lru_cache
 
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
@@ -85,15 +86,25 @@ class Dialect:
         namespace, _, member = name.rpartition(".")
         if self.meanings.get(namespace) is not Role.NAMESPACE:
             return None
-        members = {
-            _folded(known.rpartition(".")[2]): known.rpartition(".")[2]
-            for known, meaning in self.meanings.items()
-            if known.rpartition(".")[0] == namespace and not isinstance(meaning, Refusal)
-        }
-        same = members.get(_folded(member))
-        help = f"Did you mean `{same}`?" if same else did_you_mean(member[:80], members.values())
-        fallback = "Build it from the functions on `gpu`, in a device function."
-        return Refusal(Problem.UNKNOWN_NAME, "`{name}` is not part of the kernel language", help or fallback)
+        help = _suggestion(member[:80], self.members.get(namespace, ()))
+        return Refusal(Problem.UNKNOWN_NAME, "`{name}` is not part of the kernel language", help)
+
+    @cached_property
+    def members(self) -> dict[str, tuple[str, ...]]:
+        """The names that each module or namespace has."""
+        found: dict[str, tuple[str, ...]] = {}
+        for name in self.meanings:
+            namespace, _, member = name.rpartition(".")
+            found[namespace] = (*found.get(namespace, ()), member)
+        return found
+
+
+@lru_cache(maxsize=64)
+def _suggestion(member: str, known: tuple[str, ...]) -> str:
+    """A name that differs only in its casing style is the best guess."""
+    same = [name for name in known if _folded(name) == _folded(member)]
+    guess = f"Did you mean `{same[0]}`?" if same else did_you_mean(member, known)
+    return guess or "Build it from the functions on `gpu`, in a device function."
 
 
 def _folded(name: str) -> str:

@@ -38,6 +38,7 @@ class Namespace:
         self.dialect = dialect
         self.entries: dict[str, Entry] = dict(outer)
         self.aliases: dict[str, TypeAlias] = {}
+        self.submodules: dict[str, facts.Import] = {}  # what a name is when it has members, if that differs
         self.wildcard: facts.Import | None = None
         self.diagnostics: list[Diagnostic] = []
         self._own: set[str] = set()
@@ -85,11 +86,14 @@ class Namespace:
         return None
 
     def user_name(self, span: Span, path: tuple[str, ...]) -> facts.Global:
-        """A name for the checker to look up. A submodule is bound by its whole dotted name."""
+        """A name for the checker to look up. A member of a submodule is bound by its whole dotted name."""
         if path[0] not in self.entries and self.wildcard:
             self.entries[path[0]] = replace(self.wildcard, path=path[:1])
-        submodule = ".".join(path[:-1])
-        return facts.Global(span, (submodule, path[-1]) if submodule in self.entries else path)
+        submodule = self.submodules.get(".".join(path[:-1]))
+        if submodule is None or not isinstance(self.entries.get(path[0]), facts.Import):
+            return facts.Global(span, path)
+        self.entries[".".join(path)] = replace(submodule, path=path[-1:])
+        return facts.Global(span, (".".join(path),))
 
     def another_name(self, span: Span, path: tuple[str, ...]) -> Entry:
         """What `name = path` binds."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from lanewise.frontends.syntax import parts
+from lanewise.frontends.syntax import Document, parts
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def precedences(*levels: str) -> dict[str, int]:
     return {operator: rank for rank, level in enumerate(levels) for operator in level.split()}
 
 
-def regroup(chain: Node, links: frozenset[str], ranks: Mapping[str, int]) -> Operand:
+def regroup(document: Document, chain: Node, links: frozenset[str], ranks: Mapping[str, int]) -> Operand:
     """The operations of `chain` and of the unparenthesised nodes within it whose type is one of `links`."""
     operands: list[Operand] = []
     operators: list[str] = []
@@ -45,7 +45,7 @@ def regroup(chain: Node, links: frozenset[str], ranks: Mapping[str, int]) -> Ope
             operators.append(item)
         elif item.type in links:
             first, last = parts(item)[0], item.children[-1]
-            operator = next(child.type for child in item.children if not child.is_named)
+            operator = next(document.text(child) for child in item.children if not child.is_named)
             pending += last, operator, first
         else:
             operands.append(item)

@@ -170,6 +170,13 @@ def constant_binding(context: Context, span: Span, value: facts.Expression) -> f
     return facts.Constant(span, value)
 
 
+def item_binding(span: Span, whole: facts.Expression, position: int) -> facts.Constant:
+    """What a top-level name is bound to when a constant is unpacked."""
+    if isinstance(whole, facts.Tuple) and position < len(whole.items):
+        return facts.Constant(span, whole.items[position])
+    return facts.Constant(span, facts.Subscript(span, whole, (facts.Number(span, str(position)),)))
+
+
 def read_options(
     context: Context, marker: Marker, options: Mapping[str, Node], read: Callable[[Context, Node], facts.Expression]
 ) -> facts.Expression | None:

@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from itertools import islice
+from time import thread_time
 from typing import Literal
 
-from tree_sitter import Language, Node, Parser, Range
+from tree_sitter import Language, Node, Parser, Point, Range
 from tree_sitter_language_pack import get_language
 
 from lanewise.core.catalogue import Problem
@@ -19,6 +20,11 @@ Grammar = Literal["python", "typescript"]
 
 _MAX_SYNTAX_ERRORS = 10
 _QUOTE_LENGTH = 40
+_CHUNK_BYTES = 4096
+_GRACE_SECONDS = 1.0
+_SECONDS_PER_BYTE = 1e-5
+
+MAX_DOTTED_NAMES = 16
 
 
 class Document:
@@ -69,12 +75,28 @@ def _language(grammar: Grammar) -> Language:
     return get_language(grammar)
 
 
-def parse(grammar: Grammar, data: bytes, only: range | None = None) -> Node:
-    """The root of the tree of `data`, or of those of its bytes that `only` covers."""
+def parse(document: Document, grammar: Grammar, data: bytes, only: range | None = None) -> Node:
+    """The root of the tree of `data`, or of those of its bytes that `only` covers.
+
+    Recovering from errors can take the parser quadratic time. Its input is cut off once it has had many times what any
+    well-formed text needs.
+    """
     parser = Parser(_language(grammar))
     if only is not None:
         parser.included_ranges = [Range((0, only.start), (0, only.stop), only.start, only.stop)]
-    return parser.parse(data).root_node
+    deadline = thread_time() + _GRACE_SECONDS
+    cut: int | None = None
+
+    def chunk(offset: int, _: Point) -> bytes:
+        nonlocal cut
+        if cut is None and thread_time() > deadline + offset * _SECONDS_PER_BYTE:
+            cut = offset
+        return data[offset : offset + _CHUNK_BYTES] if cut is None else b""
+
+    root = parser.parse(chunk).root_node
+    if cut is not None:
+        raise document.error(cut, cut, "the text up to here is too malformed to be read")
+    return root
 
 
 def require_well_formed(document: Document, root: Node) -> None:

@@ -37,6 +37,8 @@ def term(context: Context, node: Node) -> Term:
         case "string", _:
             quoted = unquoted(context, node)
             return Unusable(span, _BAD_STRING) if quoted is None else term(context, quoted)
+        case "call", [name, _] if (path := dotted(document, name)) and isinstance(context.meaning(path), Refusal):
+            return Name(span, path)
         case "list", _:
             return Unusable(span, ALLOCATES, document.quote(node))
     return Unusable(span, NOT_A_TYPE, document.quote(node))
@@ -45,9 +47,10 @@ def term(context: Context, node: Node) -> Term:
 def unquoted(context: Context, string: Node) -> Node | None:
     """The expression inside a string annotation."""
     opening, *_, closing = parts(string)
-    content = context.document.data[opening.end_byte : closing.start_byte]
+    document = context.document
+    content = document.data[opening.end_byte : closing.start_byte]
     start = closing.start_byte - len(content.lstrip())
-    root = parse("python", context.document.on_one_line, range(start, closing.start_byte))
+    root = parse(document, "python", document.on_one_line, range(start, closing.start_byte))
     inside = parts(root)
     return inside[0] if len(inside) == 1 and not root.has_error else None
 

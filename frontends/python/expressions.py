@@ -70,7 +70,7 @@ _MEMBER_HELP = {"size": "Multiply the extents of `t.shape`.", "T": "Swap the ind
 @depth_limited
 def expression(context: Context, operand: Operand) -> facts.Expression:
     if isinstance(operand, Node) and (operand := bare(operand)).type in _LINKS:
-        operand = regroup(operand, _LINKS, RANKS)
+        operand = regroup(context.document, operand, _LINKS, RANKS)
     if isinstance(operand, Operation):
         return _operation(context, operand)
     node, span = operand, context.span(operand)

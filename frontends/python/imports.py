@@ -25,13 +25,15 @@ def bind_imports(names: Namespace, statement: Node) -> None:
         span, alias = names.document.span(item), item.child_by_field_name("alias")
         name = _module_name(names, field(item, "name") if alias else item)
         bound = identifier(names.document, alias) if alias else name
-        if module is None:
-            names.bind(bound, facts.Import(span, name))
-            if not alias and "." in name:
-                package = name.partition(".")[0]
-                names.bind(package, facts.Import(span, package))
-        else:
+        if module is not None:
             names.bind(bound, facts.Import(span, module, (name,)))
+            names.submodules[bound] = facts.Import(span, module + name if module.endswith(".") else f"{module}.{name}")
+        elif alias or "." not in name:
+            names.bind(bound, facts.Import(span, name))
+        else:
+            package = name.partition(".")[0]
+            names.bind(package, facts.Import(span, package))
+            names.submodules[name] = facts.Import(span, name)
 
 
 def _module_name(names: Namespace, node: Node) -> str:
@@ -41,7 +43,7 @@ def _module_name(names: Namespace, node: Node) -> str:
 def _bind_wildcard(names: Namespace, statement: Node, module: str) -> None:
     """The members of a user's module are not known here, so any name that is otherwise unbound is sought in it."""
     span, home = names.document.span(statement), names.dialect.synonyms.get(module, module)
-    members = [name.rpartition(".")[2] for name in names.dialect.meanings if name.rpartition(".")[0] == home]
+    members = names.dialect.members.get(home, ())
     for member in members:
         names.bind(member, facts.Import(span, module, (member,)))
     if not members:

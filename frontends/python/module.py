@@ -16,7 +16,6 @@ from lanewise.frontends.python.functions import read_function
 from lanewise.frontends.python.imports import Paths, bind_imports
 from lanewise.frontends.python.parsing import (
     SEQUENCES,
-    assignment_chain,
     bare,
     binders,
     bound_by,
@@ -25,11 +24,12 @@ from lanewise.frontends.python.parsing import (
     names_in,
     parse_module,
 )
-from lanewise.frontends.references import constant_binding
+from lanewise.frontends.references import constant_binding, item_binding
 from lanewise.frontends.syntax import field, parts, walk
 from lanewise.frontends.terms import Items, Name, Term, TypeAlias, Union, variables_in
 from lanewise.frontends.types import alias_binding, annotated_constant, choices_of, scalar_of
 
+_MAX_CHAINED_TARGETS = 8  # the value is read once for each
 _TYPE_ROLES = (Role.TENSOR, Role.TUPLE, Role.LITERAL, Role.QUALIFIER)
 
 
@@ -43,7 +43,6 @@ class _TopLevel:
         self._document = names.document
         self._paths = Paths(names)
         self._functions: dict[str, Node] = {}
-        self._chained: set[int] = set()
 
     def read(self, root: Node) -> None:
         script = []
@@ -52,7 +51,7 @@ class _TopLevel:
                 script.append(statement)
                 continue
             for binder in binders(statement):
-                self._binder(binder, is_certain=binder == statement)
+                self._binder(binder, is_certain=statement.type == "assignment")
         # What runs only as a script does not change the module that others import.
         settled = set(self._names.entries)
         for binder in (binder for statement in script for binder in binders(statement)):
@@ -140,16 +139,12 @@ class _TopLevel:
         return marker, [argument for positional, _ in split for argument in positional], options
 
     def _assignment(self, node: Node, is_certain: bool) -> None:
-        if node.id in self._chained:
-            return
-        targets, value = assignment_chain(node)
-        link = node
-        for _ in targets[1:]:
-            link = field(link, "right")
-            self._chained.add(link.id)
-        if value is None:
-            return
-        pending = [(target, value) for target in reversed(targets)]
+        """Each link of `a = b = value` is a binder of its own."""
+        value = node.child_by_field_name("right")
+        for _ in range(_MAX_CHAINED_TARGETS):
+            if value is not None and value.type == "assignment":
+                value = value.child_by_field_name("right")
+        pending = [] if value is None else [(field(node, "left"), value)]
         while pending:
             target, value = map(bare, pending.pop())
             if target.type == "identifier":
@@ -167,8 +162,7 @@ class _TopLevel:
             span = self._document.span(name)
             entry: Entry = facts.Opaque(span, "a variable of host code")
             if path and is_plain:
-                whole = self._names.user_name(span, path)
-                entry = facts.Constant(span, facts.Subscript(span, whole, (facts.Number(span, str(position)),)))
+                entry = item_binding(span, self._names.user_name(span, path), position)
             self._names.bind(self._name(name), entry)
 
     def _assign(self, target: Node, value: Node, annotation: Node | None, is_certain: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from lanewise.frontends.python.layout import lay_out
-from lanewise.frontends.syntax import Document, field, parse, parts, require_well_formed, token, walk
+from lanewise.frontends.syntax import MAX_DOTTED_NAMES, Document, field, parse, parts, require_well_formed, token, walk
 
 SEQUENCES = frozenset(
     {"tuple", "list", "expression_list", "tuple_expression", "pattern_list", "tuple_pattern", "list_pattern"}
@@ -32,7 +32,7 @@ _PATTERNS = SEQUENCES | {"parenthesized_expression", "list_splat_pattern", "list
 
 def parse_module(document: Document) -> Node:
     data, depths = lay_out(document)
-    root = parse("python", data)
+    root = parse(document, "python", data)
     require_well_formed(document, root)
     _require_same_lines(document, root, depths)
     return root
@@ -86,21 +86,11 @@ def _is_false_tuple(node: Node) -> bool:
 
 def dotted(document: Document, node: Node) -> tuple[str, ...] | None:
     """The names of `a.b.c`, or None for any other expression."""
-    names = []
-    while (node := bare(node)).type in ("attribute", "member_type"):
+    names: list[str] = []
+    while (node := bare(node)).type in ("attribute", "member_type") and len(names) < MAX_DOTTED_NAMES:
         node, member = parts(node)
         names.append(identifier(document, member))
     return (identifier(document, node), *reversed(names)) if node.type == "identifier" else None
-
-
-def assignment_chain(node: Node) -> tuple[list[Node], Node | None]:
-    """The targets and the value of `a = b = value`."""
-    targets = [field(node, "left")]
-    value = node.child_by_field_name("right")
-    while value is not None and value.type == "assignment" and value.child_by_field_name("type") is None:
-        targets.append(field(value, "left"))
-        value = value.child_by_field_name("right")
-    return targets, value
 
 
 def binders(statement: Node) -> Iterator[Node]:

@@ -10,7 +10,7 @@ from lanewise.frontends.context import Context, refused
 from lanewise.frontends.library import Refusal, Role
 from lanewise.frontends.python.annotations import term
 from lanewise.frontends.python.expressions import MATRIX_PRODUCT, expression, printable, split_arguments, target
-from lanewise.frontends.python.parsing import assignment_chain, bare, dotted
+from lanewise.frontends.python.parsing import bare, dotted
 from lanewise.frontends.python.spellings import BINARY
 from lanewise.frontends.python.strings import plain_string
 from lanewise.frontends.syntax import field, parts, token, walk
@@ -95,7 +95,10 @@ def _refuse(context: Context, node: Node) -> Iterator[facts.Statement]:
 
 
 def _assignment(context: Context, node: Node) -> Iterator[facts.Statement]:
-    places, value = assignment_chain(node)
+    places, value = [field(node, "left")], node.child_by_field_name("right")
+    while value is not None and value.type == "assignment" and value.child_by_field_name("type") is None:
+        places.append(field(value, "left"))
+        value = value.child_by_field_name("right")
     targets = tuple([target(context, place) for place in places])
     if annotation := node.child_by_field_name("type"):
         written = term(context, annotation)

@@ -60,6 +60,10 @@ def _changed_by(document: Document, node: Node) -> Iterator[Node]:
         yield from leaves_of(field(node, "left"))
     elif node.type == "member_expression" and document.text(field(node, "property")) in _MUTATORS:
         yield field(node, "object")
+    elif node.type.endswith(("_block", "_statement")) and node.type != "export_statement":
+        # A `var` in a block is the same variable as one outside it.
+        for child in node.named_children:
+            yield from declared_by(child) if child.type == "variable_declaration" else ()
 
 
 def _root_of(node: Node) -> Node:

@@ -41,6 +41,8 @@ _REFUSALS = {
         _unsupported("`{name}` assigns inside an expression", "Assign in a statement of its own."),
     ),
     **dict.fromkeys(("spread_element", "rest_pattern"), _unsupported("a kernel cannot spread", "Write each item out.")),
+    "type_assertion": _unsupported("it is unclear how much this `<T>` covers", "Write `(x as T)`."),
+    "instantiation_expression": _unsupported("`{name}` reads as type arguments", "Put the comparison in parentheses."),
     "new_expression": library.ALLOCATES,
     "sequence_expression": _unsupported("a kernel has no comma operator", "Write separate statements."),
     "identifier": Refusal(Problem.SYNTAX, "`{name}` is not valid here"),
@@ -54,7 +56,7 @@ _OPERATOR_REFUSALS = {
 
 @depth_limited
 def expression(context: Context, operand: Operand) -> facts.Expression:
-    operand = _grouped(operand)
+    operand = _grouped(context, operand)
     if isinstance(operand, Operation):
         return _operation(context, operand)
     node, span = operand, context.span(operand)
@@ -83,23 +85,23 @@ def expression(context: Context, operand: Operand) -> facts.Expression:
         case "ternary_expression":
             condition, then, otherwise = [expression(context, part) for part in parts(node)]
             return facts.Conditional(span, condition, then, otherwise)
-        case "type_assertion":
-            _refuse_any(context, parts(parts(node)[0])[0])
-            return expression(context, parts(node)[1])
+        case "type_assertion" if parts(node)[1].type not in _LINKS:  # the grammar reads `<T>a < b` as `<T>(a < b)`
+            return _asserted(context, parts(node)[1], parts(parts(node)[0])[0])
     return context.apply(_REFUSALS.get(node.type, _UNKNOWN), node, context.document.quote(node))
 
 
-def _grouped(operand: Operand) -> Operand:
+def _grouped(context: Context, operand: Operand) -> Operand:
     if isinstance(operand, Node) and (operand := bare(operand)).type in _LINKS:
-        return regroup(operand, _LINKS, RANKS)
+        return regroup(context.document, operand, _LINKS, RANKS)
     return operand
 
 
-def asserted_type(node: Node) -> Node | None:
+def asserted_type(context: Context, node: Node) -> Node | None:
     """The `T` of `value as T`."""
-    whole = _grouped(node)
-    is_assertion = isinstance(whole, Operation) and whole.operator == "as"
-    return whole.right if isinstance(whole, Operation) and is_assertion and isinstance(whole.right, Node) else None
+    match _grouped(context, node):
+        case Operation(operator="as", right=Node() as asserted):
+            return asserted
+    return None
 
 
 def _name(context: Context, span: Span, name: str) -> facts.Expression:
@@ -130,7 +132,7 @@ def target(context: Context, node: Node) -> facts.Expression:
 @depth_limited
 def printable(context: Context, operand: Operand) -> facts.Expression:
     """An expression in a place that takes a string too. There, `+` with a string on either side joins text."""
-    operand = _grouped(operand)
+    operand = _grouped(context, operand)
     span = context.span(operand)
     if isinstance(operand, Operation) and operand.operator == "+":
         sides = printable(context, operand.left), printable(context, operand.right)
@@ -156,8 +158,7 @@ def _operation(context: Context, operation: Operation) -> facts.Expression:
         operands = tuple([expression(context, each) for each in run_of(operation)])
         return facts.Logical(span, "and" if operator == "&&" else "or", operands)
     if operator in ("as", "satisfies"):
-        _refuse_any(context, operation.right)
-        return expression(context, left)
+        return _asserted(context, left, operation.right)
     sides = expression(context, left), expression(context, operation.right)
     if operator == "**" and isinstance(left, Node) and left.type in ("unary_expression", "type_assertion"):
         message = "a unary operator cannot come right before `**`"
@@ -167,10 +168,11 @@ def _operation(context: Context, operation: Operation) -> facts.Expression:
     return binary(span, operator, *sides) if operator in BINARY else context.apply(_OPERATOR_REFUSALS[operator], span)
 
 
-def _refuse_any(context: Context, asserted: Operand) -> None:
+def _asserted(context: Context, value: Operand, asserted: Operand) -> facts.Expression:
     """An assertion changes no value, so its type matters only if it is `any`."""
     if isinstance(asserted, Node) and dotted(context.document, asserted) == ("any",):
         context.apply(library.ANY, asserted, "any")
+    return expression(context, value)
 
 
 def _outer_path(context: Context, node: Node) -> tuple[str, ...] | None:

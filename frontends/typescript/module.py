@@ -10,7 +10,7 @@ from lanewise.core import facts
 from lanewise.core.source import Span
 from lanewise.frontends.context import Context
 from lanewise.frontends.namespace import MARKERS, Entry, Marked, Marker, Namespace
-from lanewise.frontends.references import constant_binding
+from lanewise.frontends.references import constant_binding, item_binding
 from lanewise.frontends.syntax import field, parts, token
 from lanewise.frontends.terms import TypeAlias
 from lanewise.frontends.types import alias_binding, annotated_constant
@@ -47,6 +47,7 @@ class _TopLevel:
         self._document = names.document
         self._functions: dict[str, Node] = {}
         self._changeable: set[str] = set()
+        self._second_names: dict[str, str] = {}
 
     def read(self, root: Node) -> None:
         """Imports, functions and types are hoisted, so they are read first."""
@@ -68,8 +69,15 @@ class _TopLevel:
         for node in statements:
             if node.type == "export_statement":
                 self._export(node)
-        for name in changes_in(self._document, root, self._changeable):
-            self._names.change(self._document.text(name), self._document.span(name))
+        for place in changes_in(self._document, root, self._changeable):
+            self._change(self._document.text(place), self._document.span(place))
+
+    def _change(self, name: str, span: Span) -> None:
+        """After `const b = a`, a change to the items of `b` is one to those of `a`."""
+        self._names.change(name, span)
+        while name in self._second_names:
+            name = self._second_names.pop(name)
+            self._names.change(name, span)
 
     def _alias(self, node: Node) -> str:
         context, name = Context(self._names), self._document.text(field(node, "name"))
@@ -105,10 +113,11 @@ class _TopLevel:
             name = self._document.text(leaf)
             entry = known.get(name) or facts.Opaque(self._document.span(leaf), "a variable of host code")
             self._names.bind(name, entry)
-            if not is_const or (
-                isinstance(entry, facts.Constant) and isinstance(entry.value, facts.Tuple | facts.Global)
-            ):
+            constant = entry.value if isinstance(entry, facts.Constant) else None
+            if not is_const or isinstance(constant, facts.Tuple | facts.Global):
                 self._changeable.add(name)
+            if is_const and isinstance(constant, facts.Global):
+                self._second_names[name] = constant.path[0]
 
     def _destructured(self, pattern: Node, value: Node) -> Iterator[tuple[str, Entry]]:
         """`const { globalId, exp: e } = gpu` and `const [M, N] = [4, 8]`."""
@@ -117,14 +126,13 @@ class _TopLevel:
                 key, name = (field(item, "key"), field(item, "value")) if item.type == "pair_pattern" else (item, item)
                 member = (*path, name_or_string(self._document, key))
                 yield self._document.text(name), self._names.another_name(self._document.span(name), member)
-        whole = self._constant(self._document.span(pattern), value, None) if pattern.type == "array_pattern" else None
-        position = 0
-        for item in pattern.children if isinstance(whole, facts.Constant) else ():
-            position += item.type == ","
-            if item.type == "identifier" and isinstance(whole, facts.Constant):
-                span = self._document.span(item)
-                item_value = facts.Subscript(span, whole.value, (facts.Number(span, str(position)),))
-                yield self._document.text(item), facts.Constant(span, item_value)
+        elif pattern.type == "array_pattern":
+            whole = self._constant(self._document.span(pattern), value, None)
+            position = 0
+            for item in pattern.children:
+                position += item.type == ","
+                if item.type == "identifier" and isinstance(whole, facts.Constant):
+                    yield self._document.text(item), item_binding(self._document.span(item), whole.value, position)
 
     def _value(self, name: str, place: Node, value: Node, annotation: Node | None) -> Entry:
         span, inner = self._document.span(place), unasserted(value)
@@ -137,7 +145,7 @@ class _TopLevel:
             entry = self._names.another_name(span, path)
             if not isinstance(entry, facts.Constant):
                 return entry
-        return self._constant(span, value, annotation or asserted_type(value))
+        return self._constant(span, value, annotation or asserted_type(Context(self._names), value))
 
     def _constant(self, span: Span, node: Node, annotation: Node | None) -> Entry:
         context = Context(self._names)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from lanewise.frontends.syntax import Document, field, parse, parts, require_well_formed, walk
+from lanewise.frontends.syntax import MAX_DOTTED_NAMES, Document, field, parse, parts, require_well_formed, walk
 
 STRINGS = frozenset({"string", "template_string"})
 FUNCTIONS = frozenset(
@@ -19,21 +19,26 @@ FUNCTIONS = frozenset(
 )
 ASSERTIONS = frozenset({"as_expression", "satisfies_expression"})
 
-_MAY_ASSERT_NON_NULL = re.compile(rb"[^\s(=&|,;?:{\[+*-]\s*!(?!=)")
+_CONTINUES_A_COMPARISON = re.compile(rb"[>+-]|\s+[+-]")
+_MEMBERS = frozenset({"member_expression", "nested_type_identifier", "nested_identifier"})
 _PATTERNS = frozenset({"array_pattern", "object_pattern", "rest_pattern", "parenthesized_expression"})
 _CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "0": "\0", "\n": ""}
 
 
 def parse_module(document: Document) -> Node:
-    """The grammar reads `a + b! * c` as `(a + b)! * c`. A postfix `!` means nothing, so it is blanked and forgotten."""
-    root = parse("typescript", document.data)
+    """Where the grammar goes astray, the text is parsed again with one byte changed."""
+    root = parse(document, "typescript", document.data)
     require_well_formed(document, root)
-    if _MAY_ASSERT_NON_NULL.search(document.data):
-        data = bytearray(document.data)
-        for node in walk(root):
-            if node.type == "non_null_expression":
-                data[node.end_byte - 1] = ord(" ")
-        root = parse("typescript", bytes(data))
+    data = bytearray(document.data)
+    for node in walk(root):
+        if node.type == "non_null_expression":
+            # It reads `a + b! * c` as `(a + b)! * c`, and a postfix `!` means nothing anyway.
+            data[node.end_byte - 1] = ord(" ")
+        elif node.type == "instantiation_expression" and _CONTINUES_A_COMPARISON.match(document.data, node.end_byte):
+            # It reads `i < n >> (k)` as `i<n> > (k)`. A `>` binds as the `<` does, and readers see the original.
+            data[field(node, "type_arguments").start_byte] = ord(">")
+    if data != document.data:
+        root = parse(document, "typescript", bytes(data))
         require_well_formed(document, root)
     return root
 
@@ -54,8 +59,8 @@ def unasserted(node: Node) -> Node:
 
 def dotted(document: Document, node: Node) -> tuple[str, ...] | None:
     """The names of `a.b.c`, or None for any other expression."""
-    names = []
-    while (node := bare(node)).type in ("member_expression", "nested_type_identifier", "nested_identifier"):
+    names: list[str] = []
+    while (node := bare(node)).type in _MEMBERS and len(names) < MAX_DOTTED_NAMES:
         node, *_, member = parts(node)
         names.append(document.text(member))
     is_name = node.type in ("identifier", "type_identifier", "predefined_type", "shorthand_property_identifier")

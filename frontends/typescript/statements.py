@@ -8,12 +8,14 @@ from tree_sitter import Node
 
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
+from lanewise.core.source import Span
 from lanewise.frontends.context import Context, Variable, refused
 from lanewise.frontends.library import Refusal
 from lanewise.frontends.syntax import field, parts, token, walk
 from lanewise.frontends.types import scalar_of, type_of
 from lanewise.frontends.typescript.annotations import term
 from lanewise.frontends.typescript.expressions import asserted_type, element, expression, method_call, target
+from lanewise.frontends.typescript.ordering import indices_first
 from lanewise.frontends.typescript.parsing import FUNCTIONS, bare, declared_by, leaves_of
 from lanewise.frontends.typescript.spellings import BINARY, RESERVED_WORDS
 
@@ -92,7 +94,11 @@ class BodyReader:
                 for name in declared_by(node):
                     self._declare(name, Variable(declared=False))
             elif node.type in (*FUNCTIONS, *_CLASSES):
-                self._declare(field(node, "name"), Variable(refused=True))
+                self._declare_refused(field(node, "name"))
+
+    def _declare_refused(self, pattern: Node | None) -> None:
+        for name in leaves_of(pattern) if pattern else ():
+            self._declare(name, Variable(refused=True))
 
     @contextmanager
     def _scope(self, statements: Iterable[Node] = ()) -> Iterator[None]:
@@ -164,7 +170,11 @@ class BodyReader:
                 yield from self._block(field(node, "body"))
                 self._labels -= 1
             case "try_statement":
-                yield from self._block(field(node, "body"))
+                for clause in [node, *parts(node)[1:]]:
+                    with self._scope():
+                        self._declare_refused(clause.child_by_field_name("parameter"))
+                        body = self._block(field(clause, "body"))
+                    yield facts.If(invalid.span, ((invalid, body),))
             case "switch_statement":
                 cases = parts(field(node, "body"))
                 with context.in_loop():
@@ -174,8 +184,7 @@ class BodyReader:
                 yield facts.While(invalid.span, invalid, body, test_first=False)
             case "for_in_statement":
                 with self._scope():
-                    for name in leaves_of(field(node, "left")):
-                        self._declare(name, Variable(refused=True))
+                    self._declare_refused(field(node, "left"))
                     yield facts.While(invalid.span, invalid, self._loop_body(node))
 
     def _declarator(self, node: Node, keyword: str) -> Iterator[facts.Statement]:
@@ -208,7 +217,7 @@ class BodyReader:
         if annotation := declarator.child_by_field_name("type"):
             return type_of(context, term(context, annotation))
         initial = declarator.child_by_field_name("value")
-        if initial is None or (asserted := asserted_type(initial)) is None:
+        if initial is None or (asserted := asserted_type(context, initial)) is None:
             return None
         written = term(context, asserted)
         if isinstance(written, facts.TypeVariable):
@@ -224,7 +233,11 @@ class BodyReader:
             if node.type == "sequence_expression":
                 pending += reversed(parts(node))
             else:
-                yield self._effect(node)
+                yield from indices_first(self._effect(node), self._temporary)
+
+    def _temporary(self, span: Span) -> facts.Local:
+        self._slots["index"] += 1
+        return facts.Local(span, "index", self._slots["index"] - 1)
 
     def _effect(self, node: Node) -> facts.Statement:
         context, span = self._context, self._context.span(node)
