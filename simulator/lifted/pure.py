@@ -8,7 +8,10 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.simulator.lifted.affine import dense, keeping_affine
 from lanewise.simulator.lifted.tile import Action, Tile
-from lanewise.simulator.spellings import UFUNCS, Spelling, Values, spelling
+from lanewise.simulator.spellings import UFUNCS, Spelling, Values, bits_of, spelling
+
+_BLEND_FROM = 1 << 11
+"""`np.where` branches on every lane. From this many on, three passes over the bits are faster."""
 
 
 def may_share_memory(step: ir.Apply) -> bool:
@@ -61,7 +64,12 @@ def _select(condition: Values, then: Values, otherwise: Values) -> Values:
     count = np.count_nonzero(condition)
     if count in (0, condition.size):
         return then if count else otherwise
-    return np.where(condition, dense(then), dense(otherwise))
+    then, otherwise = dense(then), dense(otherwise)
+    if max(condition.size, then.size) < _BLEND_FROM:
+        return np.where(condition, then, otherwise)
+    blended = (bits_of(then) ^ bits_of(otherwise)) * condition
+    blended ^= bits_of(otherwise)
+    return blended.view(then.dtype)
 
 
 def _short_circuit(lanewise: Spelling, *, deciding: bool) -> Spelling:

@@ -102,11 +102,13 @@ class Tiler:
             if moving:
                 fastest[tensor.name] = min((abs(layout.strides[d]), d) for d in moving)[1]
         accesses = [(each, self._program.axes(*each.index)) for each in self._accesses if each.array in fastest]
-        spans = {span for _, span in accesses}
-        containing = {axis: [span for span in spans if axis in span] for axis in GRID}
+        containing: dict[int, set[Axes]] = defaultdict(set)
+        for _, span in accesses:
+            for axis in span:
+                containing[axis].add(span)
         votes: Counter[int] = Counter()
         for access, span in accesses:
-            if not any(span < other for axis in span & GRID for other in containing[axis]):
+            if span and not any(span < other for other in min((containing[axis] for axis in span), key=len)):
                 for axis in self._adjacent[access.index[fastest[access.array]]]:
                     votes[axis] += 2 if isinstance(access, ir.Load) else 3
         return votes

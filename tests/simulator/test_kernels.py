@@ -63,6 +63,22 @@ def test_a_temporary_that_a_selection_shares_is_not_overwritten(compiled):
     assert_array_equal(out, (x * 2 + 1) * (x * 2))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, ml_dtypes.bfloat16, np.int8, np.int64])
+def test_a_selection_keeps_every_bit(compiled, dtype):
+    source = """
+    def choose[T, N](keep: Tensor[bool, N], x: Tensor[T, N], out: Tensor[T, N], odd: Tensor[bool, N], other: T):
+        i = gpu.global_id(0)
+        out[i] = x[i] if keep[i] else other
+        odd[i] = i % 2 == 1 if keep[i] else i % 3 == 1
+    """
+    values = [-0.0, np.inf, -3.5] if np.dtype(dtype).kind != "i" else [-128, 0, 5]
+    keep, x, i = normal(5000) > 0, np.resize(np.array(values, dtype), 5000), np.arange(5000)
+    out, odd = np.zeros_like(x), np.zeros_like(keep)
+    compiled(source)(keep, x, out, odd, 2)
+    assert out.tobytes() == np.where(keep, x, dtype(2)).tobytes()
+    assert_array_equal(odd, np.where(keep, i % 2 == 1, i % 3 == 1))
+
+
 MATMUL = """
 def matmul[T, B, M, K, N](a: Tensor[T, B, M, K], b: Tensor[T, B, K, N], c: Tensor[float32, B, M, N]):
     batch, row, col = gpu.global_id(0), gpu.global_id(1), gpu.global_id(2)
