@@ -14,7 +14,7 @@ from lanewise.frontends.library import Refusal
 from lanewise.frontends.syntax import field, parts, token, walk
 from lanewise.frontends.types import scalar_of, type_of
 from lanewise.frontends.typescript.annotations import term
-from lanewise.frontends.typescript.expressions import asserted_type, element, expression, method_call, target
+from lanewise.frontends.typescript.expressions import asserted_type, binary, element, expression, method_call, target
 from lanewise.frontends.typescript.ordering import indices_first
 from lanewise.frontends.typescript.parsing import FUNCTIONS, bare, declared_by, leaves_of
 from lanewise.frontends.typescript.spellings import BINARY, RESERVED_WORDS
@@ -253,6 +253,8 @@ class BodyReader:
             case "augmented_assignment_expression":
                 place, value = target(context, field(node, "left")), expression(context, field(node, "right"))
                 operator = field(node, "operator").type.removesuffix("=")
+                if operator == "|" and isinstance(place, facts.Local):  # `x |= 0` is a cast
+                    return facts.Assign(span, (place,), binary(span, operator, place, value))
                 if operator in BINARY:
                     return facts.Assign(span, (place,), value, BINARY[operator])
                 help = f"Write `x = x {operator} y`." if operator != "??" else "Remove it."

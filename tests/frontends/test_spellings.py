@@ -96,6 +96,7 @@ def test_python(source, meaning):
         ("gpu.assert(a, 'why'); console.assert(b)", "assert(a, 'why'); assert(b)"),
         ("a++\n--b\nt[a]! >>>= 1", "a add= 1; b sub= 1; t[a] shr_unsigned= 1"),
         ("[a, b] = [b, a]", "Tuple([a, b]) = Tuple([b, a])"),
+        ("a |= 0; t[a] |= b", "a = Cast(int32, a); t[a] or= b"),
         ("a = t[a] = 0", "t[a] = a = 0"),
         ("'use strict';; return undefined", "Return()"),
         ("return\na", "Return(); a"),
