@@ -13,9 +13,8 @@ import numpy
 numpy.row_stack = numpy.vstack  # numba-cuda 0.30 names this, and NumPy 2.5 removed it
 
 from numba import cuda, float32  # noqa: E402
-from numba.core.errors import NumbaPerformanceWarning  # noqa: E402
 
-warnings.simplefilter("ignore", NumbaPerformanceWarning)
+warnings.filterwarnings("ignore", ".*low occupancy")  # every block size is tried, poor ones too
 
 _BLOCKS = {1: [(64,), (128,), (256,), (512,)], 2: [(16, 16), (32, 8)]}
 

@@ -24,7 +24,8 @@ class Signature:
         self._tensors = {tensor.name: (place, tensor) for place, tensor in enumerate(kernel.tensors)}
         self._arguments: dict[object, Argument] = {}
         for place, (tensor, hints) in enumerate(zip(kernel.tensors, assumptions.tensors, strict=True)):
-            self._add(("parameter", tensor.name), tensor.name, tensor.dtype, "tensor", place, round=hints.aligned)
+            is_round = hints.aligned and writer.tiling.vectors
+            self._add(("parameter", tensor.name), tensor.name, tensor.dtype, "tensor", place, round=is_round)
         for place, scalar in enumerate(kernel.scalars):
             dtype = DType.INT32 if scalar.var.dtype is DType.BOOL else scalar.var.dtype.computed
             is_round = scalar.name in assumptions.round_scalars

@@ -133,7 +133,7 @@ class _Printer:
         writer, healthy = self._writer, self._effects.reporter.healthy
         if stops_on_fault and healthy:
             count, counter = writer.named("count", count), writer.variable(name, constant(count.dtype, 0))
-            with writer.block(f"while {writer.apply('and', writer.apply('lt', counter, count), healthy).text}"):
+            with writer.loop_while(writer.apply("lt", counter, count), healthy):
                 yield counter
                 writer.assign([(counter, writer.apply("add", counter, 1))])
         else:
@@ -158,11 +158,14 @@ class _Printer:
             stops = self._effects.may_fault(sweep.body) and hints.at_most is None and not has_dot
             is_short = len(sweep.body) <= _UNROLLED_STEPS and not any(isinstance(x, Sweep | Repeat) for x in sweep.body)
             unrolled = size == 1 and is_short and not self._effects.may_fault(sweep.body)
-            counter_name = name if size == 1 else f"{name}_tile"
-            with self._counting(
-                counter_name, lanes.tile_count(length, axis), stops_on_fault=stops, unrolled=unrolled
-            ) as tile:
-                self._tiles[sweep.index] = lanes.open(axis, name, tile, length)
+            tiles, always_runs = lanes.tile_count(length, axis), has_dot and hints.multiple_of > 0
+            if always_runs:
+                # Given a path around the loop, the assembler may make the matrix instructions wait for each other.
+                tiles = writer.apply("max", tiles, 1)
+            counter = name if size == 1 else f"{name}_tile"
+            with self._counting(counter, tiles, stops_on_fault=stops, unrolled=unrolled) as tile:
+                may_be_empty = always_runs and bool(sweep.mask)
+                self._tiles[sweep.index] = lanes.open(axis, name, tile, length, may_be_empty=may_be_empty)
                 self._body(sweep.body)
                 for total, reduction in zip(totals, sweep.reductions, strict=True):
                     writer.assign([(total, self._accumulated(sweep, reduction, total))])
@@ -227,7 +230,7 @@ class _Printer:
         )
         self._tiles |= {loop.index: steps} if steps else {}
         running = writer.any_of(self._lanes.mask([live, *map(self._tile, loop.mask)]) or live)
-        with writer.block(f"while {(writer.all_of([running, self._effects.reporter.healthy]) or running).text}"):
+        with writer.loop_while(running, self._effects.reporter.healthy):
             self._body(loop.body)
             changes = self._advanced(loop)
             goes_on = writer.apply("and", live, writer.apply("not", self._tile(loop.until)))

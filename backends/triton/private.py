@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from lanewise.backends.triton.demands import power_of_two_above
 from lanewise.backends.triton.spelling import bits_dtype, type_name
-from lanewise.backends.triton.tiling import power_of_two_above
 from lanewise.backends.triton.writer import Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType

@@ -25,6 +25,8 @@ class Reporter:
         writer, lanes = self._writer, self._lanes
         assert self.healthy
         suspects = writer.named("suspects", suspects)
+        if not writer.is_first(suspects, *conditions):
+            return  # an earlier access has reported these same lanes
         with writer.block(f"if {writer.any_of(suspects).text}"):
             # The conditions are reduced before they meet the suspects: a tile over all their axes could be too large.
             others = [axis for axis in lanes.open_axes if axis not in suspects.axes]

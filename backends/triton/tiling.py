@@ -1,33 +1,40 @@
-"""Chooses the size of a tile along each axis of the lifted form, from the launch's strides and extents."""
+"""Chooses the size of a tile along each axis of the lifted form. The figures here were measured on Hopper GPUs."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lanewise.backends.triton.demands import Demands
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import Var
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
-from lanewise.core.lift.affine import AffineForms
-from lanewise.core.lift.form import Axes, Body, Effect, Program, Reduction, Repeat, Sweep
+from lanewise.core.lift.form import Program, Reduction, Repeat, Sweep
 from lanewise.core.lift.varies import GRID
 
 _WARP = 32
-_LONG = 1 << 24  # stands for an axis whose length is large or unknown
+_MOST_WARPS = 32
 _BUSY = 256  # programs that keep a large GPU occupied
-_LOOP_WEIGHT = 8  # how much more an access counts for each loop around it, or grid axis that it spans
+_LARGEST_TILE = 32768
+_LONGEST_ROW = 16384  # that stays in registers
 
-# Elements in a program's largest value
-_STREAMING = 1024
-_REUSING = 4096
-_WHOLE_ROW = 16384
-_SERIAL = 256
-_DIVERGENT = 64
-_PRIVATE = 8192
-_MOST = 32768
+
+class _Budget(NamedTuple):
+    """The elements in a program's largest value, and how many of them each hardware thread holds."""
+
+    elements: int
+    per_thread: int
+
+
+_STREAMING = _Budget(1024, 8)
+_SQUARE = _Budget(4096, 16)
+_REUSING = _Budget(4096, 64)
+_DEEP = _Budget(8192, 32)
+_REREADING = _Budget(8192, 8)  # so few programs fit on the GPU that their rows stay in its cache
+_SERIAL = _Budget(256, 2)
+_DIVERGENT = _Budget(64, 2)  # asking whether any lane is live costs a barrier, unless the program is one warp
 
 
 class _Product(NamedTuple):
@@ -36,34 +43,43 @@ class _Product(NamedTuple):
     depth: int
     warps: int
     stages: int
+    least_programs: int = 0
 
 
-# Best first. A product takes the first shape that leaves enough programs.
-_SMALL_PRODUCTS = (_Product(32, 32, 32, 2, 4), _Product(16, 16, 16, 1, 3))
+# A product takes the first shape that leaves enough programs.
+_SMALLEST = _Product(16, 16, 16, 1, 3)
 _HALF_PRODUCTS = (
-    _Product(128, 256, 64, 8, 3),
-    _Product(128, 128, 64, 8, 4),
-    _Product(64, 128, 64, 4, 4),
-    _Product(64, 64, 64, 4, 4),
-    *_SMALL_PRODUCTS,
+    _Product(128, 256, 64, 8, 3, _BUSY),
+    _Product(128, 128, 64, 8, 3, _BUSY // 2),
+    _Product(64, 64, 64, 4, 4, _BUSY // 2),
+    _Product(64, 32, 128, 4, 4),
+    _SMALLEST,
 )
 _PRODUCTS = {
     DType.FLOAT16: _HALF_PRODUCTS,
     DType.BFLOAT16: _HALF_PRODUCTS,
-    DType.FLOAT32: (_Product(64, 128, 32, 4, 4), _Product(64, 64, 32, 4, 3), *_SMALL_PRODUCTS),
+    DType.FLOAT32: (
+        _Product(128, 64, 32, 4, 3, _BUSY),
+        _Product(64, 64, 16, 4, 3, _BUSY // 2),
+        _Product(32, 32, 32, 2, 4),
+        _SMALLEST,
+    ),
 }
-_SMALLEST_DOT = 16
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """`order` runs from the slowest axis to the fastest. `dots` holds the contractions that `tl.dot` computes."""
+    """`order` runs from the slowest axis to the fastest. `dots` holds the contractions that `tl.dot` computes.
+
+    `vectors` says whether Triton should be told which pointers are aligned.
+    """
 
     sizes: Mapping[int, int]
     order: tuple[int, ...]
     dots: frozenset[Var]
     warps: int
     stages: int
+    vectors: bool
 
     def tiled(self, axes: Iterable[int]) -> tuple[int, ...]:
         """The dimensions of a value that varies with these axes. Along a tile of one, a value is a scalar."""
@@ -74,206 +90,139 @@ def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
     return _Tiler(program, assumptions).choose()
 
 
-def power_of_two_above(count: int) -> int:
-    return 1 << (max(count, 1) - 1).bit_length()
-
-
 class _Tiler:
     def __init__(self, program: Program, assumptions: Assumptions) -> None:
         self._program = program
-        self._assumptions = assumptions
-        self._steps = list(form.walk(program.body))
-        self._sweeps = [step for step in self._steps if isinstance(step, Sweep)]
-        self._tensors = dict(zip((each.name for each in program.kernel.tensors), assumptions.tensors, strict=True))
-        self._affine = AffineForms(form.definitions(program.body))
-        self._lengths = {axis: hints.at_most or _LONG for axis, hints in enumerate(assumptions.axes)}
-        used = {step.axis for step in self._steps if isinstance(step, ir.Position)}
-        self._lengths |= dict.fromkeys(GRID - used, 1) if used else {}
-        self._sizes = dict.fromkeys(self._lengths, 1)
-        self._shapes = {(axes, 1) for axes in self._value_axes(program.body, GRID)}
-        self._weights: Counter[int] = Counter()
-        self._weigh(program.body, 1)
-        for step in self._steps:
-            if isinstance(step, ir.Allocate):
-                slots = math.prod(extent for extent in step.array.dimensions if isinstance(extent, int))
-                self._shapes.add((GRID, power_of_two_above(slots)))
-            elif isinstance(step, Effect) and isinstance(step.statement, ir.Load):
-                # Reading a private array takes a dimension of its own, and has none to spare for a sweep.
-                private = step.statement.array not in self._tensors
-                self._lengths |= dict.fromkeys(program.axes(*step.statement.index) - GRID, 1) if private else {}
+        self._hints = assumptions.axes
+        self._demands = demands = Demands(program, assumptions)
+        self._lengths = dict(demands.lengths)
+        self._shapes = set(demands.shapes)
+        self._sizes = dict.fromkeys(demands.lengths, 1)
+        self._contractions = [(sweep, each) for sweep in demands.sweeps for each in sweep.reductions if each.factors]
 
     def choose(self) -> Tiling:
-        contractions = [(sweep, each) for sweep in self._sweeps for each in sweep.reductions if each.factors]
-        products = [self._tile_product(sweep, reduction, len(contractions)) for sweep, reduction in contractions]
-        product = next(filter(None, products), None)
+        demands = self._demands
+        product = next(filter(None, [self._tile_product(*contraction) for contraction in self._contractions]), None)
         warps = product.warps if product else self._tile_plainly()
-
-        grid = sorted(GRID, key=lambda axis: (self._sizes[axis] > 1, self._weights[axis], axis))
+        grid = sorted(GRID, key=lambda axis: (self._sizes[axis] > 1, demands.weights[axis], axis))
         swept = [axis for axis in self._sizes if axis not in GRID]
+        if product is None:
+            return Tiling(self._sizes, (*grid, *swept), frozenset(), warps, 1, demands.suits_vectors())
+        dots = frozenset(each.result for sweep, each in self._contractions if self._is_dot(self._sizes, sweep, each))
+        # Triton starts a pipelined loop's loads iterations early, ahead of the stores that they should see.
+        stages = 1 if demands.reads_its_own_writes() else product.stages
         # With a product's depth between its rows and its columns, neither factor has to be transposed.
-        order = (*grid[:-1], *swept, grid[-1]) if product else (*grid, *swept)
-        dots = frozenset(each.result for sweep, each in contractions if product and self._is_dot(sweep, each))
-        stages = product.stages if product and not self._reads_its_own_writes() else 1
-        return Tiling(self._sizes, order, dots, warps, stages)
+        return Tiling(self._sizes, (*grid[:-1], *swept, grid[-1]), dots, warps, stages, vectors=True)
 
-    # What the program asks for
-
-    def _value_axes(self, body: Body, lanes: Axes) -> Iterator[Axes]:
-        """The axes of every array that printing makes."""
-        axes = self._program.axes
-        for step in body:
-            yield from map(axes, form.defines(step))
-            match step:
-                case Effect(statement=ir.Atomic() | ir.Print()):
-                    yield lanes
-                case Effect(statement=ir.Load()):
-                    if step.site not in self._assumptions.proven:
-                        yield axes(*set(step.mask) - set(step.reach))
-                case Effect():
-                    yield axes(*form.reads(step))
-                case Sweep():
-                    yield axes(step.count, *step.mask)
-                    yield from (axes(each.term) | {step.axis} for each in step.reductions if not each.factors)
-                    yield from self._value_axes(step.body, lanes | {step.axis})
-                case Repeat():
-                    yield axes(step.live, *step.mask)
-                    yield from self._value_axes(step.body, lanes)
-
-    def _weigh(self, body: Body, weight: int) -> None:
-        """Scores each axis by the accesses that run through neighbouring memory along it."""
-        for step in body:
-            if isinstance(step, Sweep | Repeat):
-                self._weigh(step.body, weight * _LOOP_WEIGHT)
-            elif isinstance(step, Effect) and isinstance(step.statement, ir.Access):
-                axis = self._nearest_axis(step.statement)
-                if axis is not None:
-                    spread = GRID & self._program.axes(*step.statement.index)
-                    self._weights[axis] += weight * _LOOP_WEIGHT ** sum(self._lengths[each] > 1 for each in spread)
-
-    def _nearest_axis(self, access: ir.Access) -> int | None:
-        for dimension in self._tensors[access.array].order if access.array in self._tensors else ():
-            moves = []
-            for term, factor in self._affine.of(access.index[dimension]).terms.items():
-                plain = self._affine.is_coordinate(term)
-                moves += [
-                    (not plain, abs(factor), -axis) for axis in self._program.axes(term) if self._lengths[axis] > 1
-                ]
-            if moves:
-                return -min(moves)[-1]
-        return None
-
-    def _reads_its_own_writes(self) -> bool:
-        """Triton may start a pipelined loop's loads iterations early, ahead of the stores that they should see."""
-        for loop in (step for step in self._steps if isinstance(step, Sweep | Repeat)):
-            statements = [effect.statement for effect in form.effects(loop.body)]
-            loaded = {each.array for each in statements if isinstance(each, ir.Load)}
-            if any(each.array in loaded for each in statements if isinstance(each, ir.Store | ir.Atomic)):
-                return True
-        return False
-
-    # Measures of a choice
-
-    def _footprint(self, sizes: Mapping[int, int]) -> int:
-        return max((slots * math.prod(sizes[axis] for axis in axes) for axes, slots in self._shapes), default=1)
+    def _footprint(self, sizes: Mapping[int, int], *, dots: bool = False) -> int:
+        """A contraction is computed element by element unless it is a dot, which only a product's tiles can be."""
+        plain = (each.term for sweep, each in self._contractions if not (dots and self._is_dot(sizes, sweep, each)))
+        shapes = self._shapes | {(self._program.axes(term), 1) for term in plain}
+        return max((slots * math.prod(sizes[axis] for axis in axes) for axes, slots in shapes), default=1)
 
     def _programs(self, sizes: Mapping[int, int]) -> int:
         return math.prod(max(1, self._lengths[axis] // sizes[axis]) for axis in GRID)
 
     # Products
 
-    def _tile_product(self, sweep: Sweep, reduction: Reduction, sharers: int) -> _Product | None:
-        """`sharers` counts the products whose running sums may have to fit in registers together."""
-        left, right = map(self._program.axes, reduction.factors or ())
-        sides = [
+    def _tile_product(self, sweep: Sweep, reduction: Reduction) -> _Product | None:
+        assert reduction.factors
+        left, right = map(self._program.axes, reduction.factors)
+        sides = (
             max(own, key=lambda axis: (self._sizes[axis], self._lengths[axis])) for own in (left - right, right - left)
-        ]
-        axes = (*sorted(sides, key=lambda axis: (self._weights[axis], axis)), sweep.axis)
-        if reduction.factors is None or min(self._lengths[axis] for axis in axes) < _SMALLEST_DOT // 4:
+        )
+        axes = (*sorted(sides, key=lambda axis: (self._demands.weights[axis], axis)), sweep.axis)
+        if min(self._lengths[axis] for axis in axes) < _SMALLEST.depth // 4:
             return None
-        shapes = _PRODUCTS.get(reduction.factors[0].dtype, ())
-        for shape in shapes:
+        dtype = reduction.factors[0].dtype
+        for shape in _PRODUCTS.get(dtype, ()):
+            # Unaligned float32 factors pass through registers, which have room only for a shallow tile.
+            is_cramped = dtype is DType.FLOAT32 and any(self._hints[axis].multiple_of == 1 for axis in axes)
+            wanted = (shape.rows, shape.columns, _SMALLEST.depth if is_cramped else shape.depth)
             trial = self._sizes | {
-                axis: max(min(size, self._lengths[axis]), _SMALLEST_DOT)
-                for axis, size in zip(axes, shape, strict=False)
+                axis: max(min(size, self._lengths[axis]), _SMALLEST.depth)
+                for axis, size in zip(axes, wanted, strict=True)
                 if self._sizes[axis] == 1
             }
-            fits = sharers * self._footprint(trial) <= _MOST and sharers * shape.rows * shape.columns <= _MOST
-            if fits and (self._programs(trial) >= _BUSY // 2 or shape in _SMALL_PRODUCTS):
+            # Several products may need their running sums in registers together.
+            largest = max(self._footprint(trial, dots=True), shape.rows * shape.columns) * min(
+                len(self._contractions), 4
+            )
+            fits = largest <= _LARGEST_TILE and self._programs(trial) >= shape.least_programs
+            if fits and self._is_dot(trial, sweep, reduction):
                 self._sizes = trial
                 return shape
         return None
 
-    def _is_dot(self, sweep: Sweep, reduction: Reduction) -> bool:
-        if reduction.factors is None or reduction.factors[0].dtype not in _PRODUCTS:
-            return False
-        left, right = ({axis for axis in self._program.axes(x) if self._sizes[axis] > 1} for x in reduction.factors)
-        return len(left) == len(right) == 2 and left & right == {sweep.axis}
+    def _is_dot(self, sizes: Mapping[int, int], sweep: Sweep, reduction: Reduction) -> bool:
+        assert reduction.factors
+        left, right = ({axis for axis in self._program.axes(x) if sizes[axis] > 1} for x in reduction.factors)
+        is_flat = len(left) == len(right) == 2 and left & right == {sweep.axis}
+        is_large = all(sizes[axis] >= _SMALLEST.depth for axis in left | right)
+        return is_flat and is_large and reduction.factors[0].dtype in _PRODUCTS
 
     # Everything else
 
     def _tile_plainly(self) -> int:
         """Returns the number of warps."""
-        axes = self._program.axes
-        # A contraction that is not a dot is computed element by element.
-        self._shapes |= {(axes(each.term), 1) for sweep in self._sweeps for each in sweep.reductions if each.factors}
-        ranked = [axis for axis, _ in self._weights.most_common()]
-        fast = [axis for axis in ranked if self._weights[axis] * _LOOP_WEIGHT > self._weights[ranked[0]]]
-        shared = self._axes_of_reuse()
-        if shared:
-            fast = sorted(shared, key=lambda axis: -self._weights[axis])
-        budget, per_thread = self._budget(fast, reusing=bool(shared))
+        demands, shared = self._demands, self._axes_of_reuse()
+        fast = shared or demands.fast_axes()
+        budget = self._budget(fast, reusing=bool(shared))
+        self._grow(shared[:1], 4)  # a head start makes a tile of reuse wide, so that its loads are few and long
+        self._grow(fast, budget.elements, floor=_WARP)
+        self._grow([axis for axis in demands.weights if axis in GRID] + sorted(GRID, reverse=True), budget.elements)
+        if budget is _STREAMING and demands.sweeps and self._programs(self._sizes) <= 2 * _BUSY:
+            budget = _DEEP  # few programs can fill the memory's pipes only by each loading a lot at once
+        self._grow([sweep.axis for sweep in demands.sweeps], budget.elements)
+        return min(max(self._footprint(self._sizes) // (_WARP * budget.per_thread), 1), _MOST_WARPS)
 
-        self._grow(fast, budget, floor=_WARP)
-        self._grow([axis for axis in ranked if axis in GRID] + sorted(GRID, reverse=True), budget, floor=1)
-        self._grow([sweep.axis for sweep in self._sweeps], budget, floor=1)
-        return min(max(self._footprint(self._sizes) // (_WARP * per_thread), 1), 16)
-
-    def _axes_of_reuse(self) -> Axes:
-        """The grid axes of a reduction whose loads each serve a whole row or column of its results."""
+    def _axes_of_reuse(self) -> list[int]:
+        """The grid axes of a reduction whose loads each serve a whole row or column of its results, fastest first."""
         axes = self._program.axes
-        for sweep in self._sweeps:
+        for sweep in self._demands.sweeps:
             loads = [each.statement for each in form.effects(sweep.body) if isinstance(each.statement, ir.Load)]
             for reduction in sweep.reductions:
-                spread = frozenset(axis for axis in axes(reduction.term) & GRID if self._lengths[axis] >= _SMALLEST_DOT)
+                spread = {axis for axis in axes(reduction.term) & GRID if self._lengths[axis] >= _WARP // 2}
                 if len(spread) > 1 and not any(spread <= axes(load.result) for load in loads):
-                    return spread
-        return frozenset()
+                    return sorted(spread, key=lambda axis: (-self._demands.weights[axis], -axis))
+        return []
 
-    def _budget(self, fast: list[int], *, reusing: bool) -> tuple[int, int]:
-        """How many elements the largest value should have, and how many of them each hardware thread."""
+    def _budget(self, fast: list[int], *, reusing: bool) -> _Budget:
         axes = self._program.axes
-        serial = [step for step in self._steps if isinstance(step, Repeat)]
-        slots = max(slots for _, slots in self._shapes | {(GRID, 1)})
+        serial = [step for step in self._demands.steps if isinstance(step, Repeat)]
+        slots = max((slots for _, slots in self._shapes), default=1)
         if slots > 1:
-            return max(slots, min(slots * 4 * _WARP, _PRIVATE)), min(slots, _PRIVATE // (4 * _WARP))
+            # A hardware thread for each lane, while their private arrays fit in registers.
+            return _Budget(min(slots * 4 * _WARP, _DEEP.elements), min(slots, _REUSING.per_thread))
         if any(axes(loop.live) for loop in serial if loop.until):
-            # Asking whether any lane is live costs a barrier, unless the program is one warp.
-            return _DIVERGENT, _DIVERGENT // _WARP
+            return _DIVERGENT
         if reusing:
-            return _REUSING, 32
+            return _REUSING
         if fast and fast[0] not in GRID:
-            row, passes = self._lengths[fast[0]], sum(sweep.axis == fast[0] for sweep in self._sweeps)
-            if self._assumptions.axes[fast[0]].multiple_of and passes > 1 and _STREAMING < row <= _WHOLE_ROW:
-                return row, 16
-            if any(axes(sweep.count) for sweep in self._sweeps if sweep.axis == fast[0]):
-                # Rows of unequal length are mostly short, and a wide tile would idle.
-                self._lengths[fast[0]] = min(row, _WARP)
-                return _SERIAL, 2
-            return (_REUSING, 8) if row > _WHOLE_ROW else (_STREAMING, 8)
+            return self._budget_for_rows(fast[0])
         if serial:
-            return _SERIAL, 2
-        atomics = (each for each in form.effects(self._program.body) if isinstance(each.statement, ir.Atomic))
-        if len(fast) > 1 or any(not axes(*ir.operands(each.statement)[:1]) for each in atomics):
-            return _REUSING, 16
-        return _STREAMING, 8
+            return _SERIAL
+        atomics = (each.statement for each in form.effects(self._program.body) if isinstance(each.statement, ir.Atomic))
+        return _SQUARE if len(fast) > 1 or any(not axes(*atomic.index) for atomic in atomics) else _STREAMING
 
-    def _grow(self, axes: list[int], budget: int, *, floor: int) -> None:
+    def _budget_for_rows(self, axis: int) -> _Budget:
+        """For a program that mostly reads along a sweep."""
+        row, passes = self._lengths[axis], [sweep for sweep in self._demands.sweeps if sweep.axis == axis]
+        if self._program.axes(passes[0].count):
+            self._lengths[axis] = min(row, _WARP)  # rows of unequal length are mostly short, and a wide tile would idle
+            return _SERIAL
+        if row > _LONGEST_ROW:
+            return _REREADING if len(passes) > 1 else _DEEP
+        stays_whole = len(passes) > 1 and self._hints[axis].multiple_of > 0
+        return _Budget(max(min(4 * row, 2048), 512, row * stays_whole), 16)
+
+    def _grow(self, axes: list[int], elements: int, *, floor: int = 1) -> None:
         """Doubles the axes in turn. Past `floor`, a grid axis grows only while enough programs remain."""
         growing = list(dict.fromkeys(axes))
         while growing:
             axis = growing.pop(0)
             trial = self._sizes | {axis: 2 * self._sizes[axis]}
             starves = axis in GRID and trial[axis] > floor and self._programs(trial) < _BUSY
-            if trial[axis] <= min(self._lengths[axis], budget) and self._footprint(trial) <= budget and not starves:
+            if trial[axis] <= min(self._lengths[axis], elements) and self._footprint(trial) <= elements and not starves:
                 self._sizes = trial
                 growing.append(axis)

@@ -97,6 +97,20 @@ class Writer:
             self._bound[value.text] = self.variable(name, value).text
         return Tile(self._bound[value.text], value.dtype, value.axes)
 
+    def is_first(self, *tiles: Tile) -> bool:
+        """Whether nothing that is sure to have run before this point was asked about these same values."""
+        key = " ; ".join(("", *(tile.text for tile in tiles)))
+        is_new, self._bound[key] = key not in self._bound, ""
+        return is_new
+
+    @contextmanager
+    def loop_while(self, *conditions: Tile | None) -> Iterator[None]:
+        # Triton 3.6 crashes on a loop that it can see is never entered, so the condition is kept from folding.
+        condition = self.all_of(conditions)
+        assert condition
+        with self.block(f"while {condition.atom} | (tl.program_id(0) < 0)"):
+            yield
+
     def assign(self, pairs: Sequence[tuple[Tile, Tile]]) -> None:
         """Gives variables new values, all at once."""
         if pairs:
@@ -127,8 +141,10 @@ class Writer:
         spelling = spelling or spelling_of(op, dtype)
         if spelling is None:
             return self._composed(op, dtype, tiles)
-        if spelling.typed or all(tile.literal for tile in tiles):
+        if spelling.typed:
             tiles = [replace(tile, literal=None) for tile in tiles]
+        elif all(tile.literal for tile in tiles):
+            tiles[0] = replace(tiles[0], literal=None)
         axes = self.axes(*tiles)
         spread = (tile.spread(axes) for tile in tiles)
         texts = (tile.literal or (tile.atom if spelling.infix else tile.text) for tile in spread)
@@ -139,8 +155,13 @@ class Writer:
     def _composed(self, op: str, dtype: DType, operands: list[Tile]) -> Tile:
         composition = OPS[op].composition
         assert composition, "negotiation refuses what has no spelling"
-        composer = Composer[Tile](dtype, lambda part, _, tiles: self.named("t", self.apply(part, *tiles)), constant)
-        result: Tile = composition(composer, *(self.named("t", tile) for tile in operands))
+
+        def apply(part: str, _: DType, tiles: Sequence[Tile]) -> Tile:
+            # A composition may use a part twice. Repeating a short operator costs nothing, but a call reads badly.
+            tile = self.apply(part, *tiles)
+            return tile if tile.compound else self.named(part, tile)
+
+        result: Tile = composition(Composer(dtype, apply, constant), *(self.named("t", tile) for tile in operands))
         return result
 
     def cast(self, tile: Tile, dtype: DType) -> Tile:

@@ -6,6 +6,7 @@ from itertools import count
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
+from lanewise.core.folding import fold
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.form import Mask, Step
 from lanewise.core.lift.intervals import OPPOSITES
@@ -14,6 +15,9 @@ from lanewise.core.source import Span
 
 # A longer conjunction stays whole, or a run of early returns would make masks grow with the kernel.
 _MAX_CONJUNCTS = 12
+
+# What the arithmetic of loop bounds needs folded.
+_FOLDED = frozenset({"add", "sub", "mul", "abs", "min", "max", "cast", *OPPOSITES})
 
 
 class Variables:
@@ -103,8 +107,12 @@ class Builder:
             return self._selected(span, *operands)
         if op == "cast" and first.dtype is dtype:
             return first
-        if op == "cast" and isinstance(first, Const) and first.dtype.is_integer and dtype.is_integer:
-            return Const.of(dtype, first.value) if dtype.least <= first.value <= dtype.greatest else None
+        if op in _FOLDED and all(isinstance(x, Const) and x.dtype.is_integer for x in operands):
+            values = [int(x.value) for x in operands if isinstance(x, Const)]
+            value = values[0] if op == "cast" else int(fold(op, values))
+            return Const.of(dtype, value) if not dtype.is_float and dtype.least <= value <= dtype.greatest else None
+        if op == "sub" and operands[1] == Const.of(dtype, 0):
+            return first
         if op == "not" and dtype is DType.BOOL:
             return self._negated(span, first)
         if identity and (neutral := Const.of(dtype, identity(dtype))) in operands:

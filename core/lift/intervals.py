@@ -79,8 +79,10 @@ def _quotient(function: Callable[[int, int], int]) -> Callable[[Interval, Interv
 def _remainder(a: Interval, b: Interval, *, signed: bool) -> Interval | None:
     if b.low <= 0:
         return None
+    if a.low >= 0 and a.low // b.high == a.high // b.low:
+        return Interval(a.low % b.high, a.high % b.low)  # every pair has the same quotient
     if a.low >= 0:
-        return a if a.high < b.low else Interval(0, min(a.high, b.high - 1))
+        return Interval(0, min(a.high, b.high - 1))
     return Interval(1 - b.high if signed else 0, b.high - 1)
 
 

@@ -145,14 +145,17 @@ class _Predicator:
                 op, span, *(Const.of(dtype, x) if isinstance(x, int) else x for x in operands), to=to
             )
 
-        if start.dtype is DType.INT32 and isinstance(start, Const) and start.value >= 0 and step.dtype is DType.INT32:
-            if isinstance(stop, Const) and isinstance(step, Const) and abs(start.value - stop.value) < 1 << 31:
-                trips = len(range(int(start.value), int(stop.value), int(step.value))) if step.value else 0
+        if isinstance(start, Const) and isinstance(stop, Const) and isinstance(step, Const) and step.value:
+            trips = max(0, -(int(start.value - stop.value) // int(step.value)))
+            if trips <= DType.INT32.greatest:
                 return Const.of(DType.INT32, trips)
+        is_natural = isinstance(start, Const) and start.value >= 0 and isinstance(step, Const) and step.value > 0
+        if is_natural and start.dtype is DType.INT32:
+            is_whole_extent = start == Const.of(DType.INT32, 0) and isinstance(self.build.source(stop), ir.Extent)
+            distance = stop if is_whole_extent else apply("sub", apply("max", stop, start), start)
             if step == Const.of(DType.INT32, 1):
-                if start.value == 0 and isinstance(self.build.source(stop), ir.Extent):
-                    return stop
-                return apply("add", apply("max", stop, start), -int(start.value))
+                return distance
+            return apply("add", apply("trunc_div", distance, step), apply("min", apply("trunc_mod", distance, step), 1))
 
         # The distance between two integers, and the size of a step, always fit the unsigned type of their width.
         if start.dtype.bits == 32:
@@ -160,7 +163,7 @@ class _Predicator:
             start, stop, step = (apply("cast", x, to=wide) for x in (start, stop, step))
         else:
             wide = integer_dtype(64, signed=False)
-        rising: Operand = Const.of(DType.BOOL, step.value > 0) if isinstance(step, Const) else apply("gt", step, 0)
+        rising = apply("gt", step, 0)
         low, high = apply("select", rising, start, stop), apply("select", rising, stop, start)
         distance = apply("cast", apply("sub", apply("max", high, low), low), to=wide)
         count = distance

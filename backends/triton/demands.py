@@ -1,0 +1,139 @@
+"""What a lifted program asks of a tiling: the arrays that it makes, and the directions in which it reads memory."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from lanewise.core import ir
+from lanewise.core.ir import Const, Operand, Var
+from lanewise.core.launch.specialisation import Assumptions
+from lanewise.core.lift import form
+from lanewise.core.lift.affine import AffineForms
+from lanewise.core.lift.form import Axes, Body, Effect, Program, Repeat, Sweep
+from lanewise.core.lift.varies import GRID
+
+_LONG = 1 << 24  # stands for an axis whose length is large or unknown
+_SPAN_WEIGHT = 8  # how much more an access counts for each loop around it, and each grid axis that it spans
+_ROUND = 16
+
+
+def power_of_two_above(count: int) -> int:
+    return 1 << (max(count, 1) - 1).bit_length()
+
+
+class Demands:
+    """`lengths` bounds the useful tile along each axis. Each of `shapes` is an array's axes and its private slots."""
+
+    def __init__(self, program: Program, assumptions: Assumptions) -> None:
+        self._program = program
+        self._assumptions = assumptions
+        self._tensors = dict(zip((each.name for each in program.kernel.tensors), assumptions.tensors, strict=True))
+        self._definitions = form.definitions(program.body)
+        self._affine = AffineForms(self._definitions)
+        self.steps = list(form.walk(program.body))
+        self.sweeps = [step for step in self.steps if isinstance(step, Sweep)]
+
+        self.lengths = {axis: hints.at_most or _LONG for axis, hints in enumerate(assumptions.axes)}
+        used = {step.axis for step in self.steps if isinstance(step, ir.Position)}
+        self.lengths |= dict.fromkeys(GRID - used, 1) if used else {}
+        self.shapes = {(axes, 1) for axes in self._value_axes(program.body, GRID)}
+        for step in self.steps:
+            match step:
+                case ir.Allocate(array):
+                    slots = math.prod(extent for extent in array.dimensions if isinstance(extent, int))
+                    self.shapes.add((GRID, power_of_two_above(slots)))
+                case Effect(statement=ir.Load() as load) if load.array not in self._tensors:
+                    # Reading a private array takes a dimension of its own, and has none to spare for a sweep.
+                    self.lengths |= dict.fromkeys(program.axes(*load.index) - GRID, 1)
+
+        # Each axis is scored by the accesses that run through neighbouring memory along it.
+        self._runs = list(self._runs_in(program.body, 1))
+        self.weights: Counter[int] = Counter()
+        for _, _, axis, weight in self._runs:
+            self.weights[axis] += weight
+
+    def fast_axes(self) -> list[int]:
+        """The axes along which most memory is touched, the heaviest first."""
+        ranked = self.weights.most_common()
+        return [axis for axis, weight in ranked if weight * _SPAN_WEIGHT > ranked[0][1]]
+
+    def suits_vectors(self) -> bool:
+        """Whether the heavy accesses can move 16 bytes at once.
+
+        Told of aligned pointers, Triton gives each hardware thread neighbouring elements. If a mask or an offset then
+        stops it from moving them together, the accesses of a warp are scattered, and far slower than with no hint.
+        """
+        heaviest = max((weight for *_, weight in self._runs), default=0)
+        for effect, position, axis, weight in self._runs:
+            if weight == heaviest:
+                terms = (term for term in effect.reach if axis in self._program.axes(term))
+                if self._assumptions.axes[axis].multiple_of == 1 or not all(map(self._is_round_limit, terms)):
+                    return False
+                if self._affine.of(position).constant % _ROUND:
+                    return False
+        return True
+
+    def reads_its_own_writes(self) -> bool:
+        for loop in (step for step in self.steps if isinstance(step, Sweep | Repeat)):
+            statements = [effect.statement for effect in form.effects(loop.body)]
+            loaded = {each.array for each in statements if isinstance(each, ir.Load)}
+            if any(each.array in loaded for each in statements if isinstance(each, ir.Store | ir.Atomic)):
+                return True
+        return False
+
+    def _is_round_limit(self, term: Var) -> bool:
+        """Whether a mask cuts its axis at a multiple of 16."""
+        match self._definitions.get(term):
+            case ir.Apply(op="lt" | "ge", operands=(Var() as coordinate, limit)):
+                return self._affine.is_coordinate(coordinate) and self._is_round(limit)
+        return False
+
+    def _is_round(self, operand: Operand) -> bool:
+        if isinstance(operand, Const):
+            return operand.value % _ROUND == 0
+        match self._definitions.get(operand):
+            case ir.Extent(array=array, dimension=dimension):
+                return dimension in self._tensors[array].round_extents
+        return any(x.var == operand and x.name in self._assumptions.round_scalars for x in self._program.kernel.scalars)
+
+    def _value_axes(self, body: Body, lanes: Axes) -> Iterator[Axes]:
+        axes = self._program.axes
+        for step in body:
+            yield from map(axes, form.defines(step))
+            match step:
+                case Effect(statement=ir.Atomic() | ir.Print()):
+                    yield lanes
+                case Effect(statement=ir.Load()):
+                    if step.site not in self._assumptions.proven:
+                        yield axes(*set(step.mask) - set(step.reach))
+                case Effect():
+                    yield axes(*form.reads(step))
+                case Sweep():
+                    yield axes(step.count, *step.mask)
+                    yield from (axes(each.term) | {step.axis} for each in step.reductions if not each.factors)
+                    yield from self._value_axes(step.body, lanes | {step.axis})
+                case Repeat():
+                    yield axes(step.live, *step.mask)
+                    yield from self._value_axes(step.body, lanes)
+
+    def _runs_in(self, body: Body, weight: int) -> Iterator[tuple[Effect, Operand, int, int]]:
+        """Each access to a tensor, with the index and the axis that move it least through memory, and its weight."""
+        for step in body:
+            if isinstance(step, Sweep | Repeat):
+                yield from self._runs_in(step.body, weight * _SPAN_WEIGHT)
+            elif isinstance(step, Effect) and isinstance(access := step.statement, ir.Access):
+                spans = sum(self.lengths[axis] > 1 for axis in GRID & self._program.axes(*access.index))
+                for dimension in self._tensors[access.array].order if access.array in self._tensors else ():
+                    axis = self._nearest_axis(access.index[dimension])
+                    if axis is not None:
+                        yield step, access.index[dimension], axis, weight * _SPAN_WEIGHT**spans
+                        break
+
+    def _nearest_axis(self, position: Operand) -> int | None:
+        moves = [
+            (not self._affine.is_coordinate(term), abs(factor), -axis)
+            for term, factor in self._affine.of(position).terms.items()
+            for axis in self._program.axes(term)
+            if self.lengths[axis] > 1
+        ]
+        return -min(moves)[-1] if moves else None
