@@ -109,7 +109,7 @@ def _stand_in(view: TensorView) -> NDArray[Any]:
     interface = {
         "version": 3,
         "data": (view.address, True),
-        "typestr": f"|V{size}",
+        "typestr": f"|S{size}",  # a void type would crash NumPy 2.1
         "shape": view.shape,
         "strides": tuple(stride * size for stride in view.strides),
     }

@@ -135,6 +135,9 @@ def _interface(argument: object) -> cuda_interface.Interface | None:
 
 def _prefers_dlpack(argument: object, interface: cuda_interface.Interface | None) -> bool:
     """The array interface is better where it is complete, because it names a stream that the launch can join."""
+    # Only newer versions of NumPy give their scalars DLPack. In none is a scalar a tensor.
+    if isinstance(argument, np.generic):
+        return False
     return hasattr(argument, "__dlpack__") and (interface is None or not cuda_interface.is_complete(interface))
 
 
