@@ -36,7 +36,7 @@ format: $(TEST_READY)
 
 mypy: $(TEST_READY)
 	$(TEST)/bin/mypy
-	$(TEST)/bin/mypy --strict examples
+	$(TEST)/bin/mypy --strict --python-version 3.12 examples
 
 tsc: $(NODE_READY)
 	$(TSC) examples/*.ts tests/driver/typed/*.ts
