@@ -31,7 +31,7 @@ class Threads:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         statements = list(ir.walk(kernel.body))
-        self.named_axes = 1 + max((s.axis for s in statements if isinstance(s, ir.Position)), default=0)
+        self.named_axes = kernel.thread_rank
         self.prints = any(isinstance(s, ir.Print) for s in statements)
         arrays = [s.array for s in statements if isinstance(s, ir.Allocate)]
         private_bytes = sum(math.prod(private_shape(array)) * array.dtype.itemsize for array in arrays)
