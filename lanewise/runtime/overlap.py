@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -98,7 +98,8 @@ def _is_nested(view: TensorView) -> bool:
 
 def _share_bytes(first: TensorView, second: TensorView, question: str) -> bool:
     try:
-        return np.shares_memory(_stand_in(first), _stand_in(second), max_work=_MAX_WORK)  # type: ignore[arg-type]
+        # Older stubs of NumPy allow only 0 and -1 as `max_work`.
+        return np.shares_memory(_stand_in(first), _stand_in(second), max_work=cast(Any, _MAX_WORK))
     except (np.exceptions.TooHardError, OverflowError, ValueError):
         raise LaunchError(f"the strides are too intricate to tell whether {question}; pass a contiguous copy") from None
 
