@@ -16,7 +16,7 @@ from lanewise.core.check.builder import Scope
 from lanewise.core.check.constants import parse_number
 from lanewise.core.check.context import Context, Refusal, Site
 from lanewise.core.check.conversions import as_number, cast, settled, truth, widened
-from lanewise.core.check.library import apply_intrinsic, check_usage, joined, printed
+from lanewise.core.check.library import apply_intrinsic, as_dtype, check_usage, joined, printed
 from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
 from lanewise.core.check.merging import choose
 from lanewise.core.check.names import Found, resolve, spelling, what_is
@@ -193,6 +193,8 @@ class Evaluator:
                 values = [self._rounded_quotient(quotient, _EXACT_ROUNDINGS[intrinsic])]
             case "shr_unsigned", [quotient, facts.Number(text="0")]:
                 values = [self._rounded_quotient(quotient, "trunc"), Constant(0)]
+            case "local", [dtype, shape]:
+                return self._allocate(array_name, dtype, shape)
             case "assert", [condition, *message]:
                 values = [self._truth(condition)]
                 # The message is not evaluated by a thread, so what it would load must not fault.
@@ -200,7 +202,13 @@ class Evaluator:
                     values += [self.value(argument) for argument in message]
             case _:
                 values = [self.value(argument) for argument in arguments]
-        return apply_intrinsic(at, intrinsic, values, array_name)
+        return apply_intrinsic(at, intrinsic, values)
+
+    def _allocate(self, name: str, dtype: facts.Expression, shape: facts.Expression) -> Value:
+        element, extents = self.value(dtype), self.value(shape)
+        if is_poisoned(element) or is_poisoned(extents):
+            return POISON
+        return memory.allocate(self.at(shape), name, as_dtype(self.at(dtype), element), extents)
 
     def _rounded_quotient(self, node: facts.Expression, rounding: str) -> Value:
         """The value of an expression that is about to be rounded: a quotient of integers is never made a float."""

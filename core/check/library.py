@@ -45,8 +45,7 @@ def check_usage(at: Site, intrinsic: str, count: int) -> None:
         raise at.refusal(Problem.BAD_ARGUMENTS, f"{name} takes {wanted} argument{'s' * (most != 1)}, not {count}")
 
 
-def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value], array_name: str = "local") -> Value:
-    """`array_name` names the array, should this allocate one."""
+def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Value:
     if intrinsic in ("print", "assert") or intrinsic.startswith("atomic_"):
         at.context.note_effect()
     if intrinsic == "meta":
@@ -66,10 +65,8 @@ def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value], array_
             return Constant(len(items))
         case "length", [array]:
             return memory.shape(at, memory.as_view(at, array)).items[0]
-        case "local", [dtype, extents]:
-            return memory.allocate(at, array_name, _as_dtype(at, dtype), extents)
         case "bitcast", [value, dtype]:
-            return _bitcast(at, value, _as_dtype(at, dtype))
+            return _bitcast(at, value, as_dtype(at, dtype))
         case "print", _:
             parts = [part for value in arguments for part in (" ", *printed(at, value))]
             at.builder.emit(ir.Print(joined(parts[1:]), at.span))
@@ -99,7 +96,7 @@ def undecided(example: float) -> Choice:
     return Choice((placeholder(DType.BOOL),), (Constant(example), Constant(1)))
 
 
-def _as_dtype(at: Site, value: Value) -> DType:
+def as_dtype(at: Site, value: Value) -> DType:
     if not isinstance(value, DType):
         raise mismatch(at, "a scalar type", value)
     return value
