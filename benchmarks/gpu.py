@@ -151,9 +151,8 @@ def launch_cost():
 
 def main(words):
     torch.manual_seed(0)
-    print(
-        f"{torch.cuda.get_device_name()}, Triton {triton.__version__}, PyTorch {torch.__version__}; median milliseconds\n"
-    )
+    print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}, PyTorch {torch.__version__}")
+    print("Median milliseconds\n")
     print("| Kernel | Lanewise | PyTorch eager | torch.compile | Numba CUDA | x PyTorch's best | x Numba |")
     print("|---" * 7 + "|")
     for case in CASES:

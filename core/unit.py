@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from lanewise.core import facts
 from lanewise.core.dtypes import DType
+from lanewise.core.facts import Module, Node
 
 
 class ProvidedTensor(Struct, frozen=True):
@@ -28,7 +28,7 @@ class Unit:
     `provided` takes a module and a type's name. `excerpt` gives the source text of a node of these facts.
     """
 
-    facts: facts.Module
+    facts: Module
     imported: Callable[[str], Unit | None] = lambda module: None
     provided: Callable[[str, str], ProvidedTensor | None] = lambda module, name: None
-    excerpt: Callable[[facts.Node], str] = lambda node: ""
+    excerpt: Callable[[Node], str] = lambda node: ""

@@ -65,4 +65,4 @@ class Placement:
         if self._bytes is None:
             return Memory.zeros(self._dtype, self._shape)
         raw = self._bytes.from_address(address - self._origin * self._dtype.itemsize)
-        return Memory(np.frombuffer(raw, self._dtype), self._origin, self._shape, self._strides)  # type: ignore[call-overload]
+        return Memory(np.frombuffer(raw, self._dtype), self._origin, self._shape, self._strides)  # type: ignore[call-overload, unused-ignore]

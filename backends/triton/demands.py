@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand, Var
@@ -13,7 +13,9 @@ from lanewise.core.lift.form import Axes, Body, Effect, Program, Repeat, Sweep
 from lanewise.core.lift.varies import GRID
 
 _LONG = 1 << 24  # stands for an axis whose length is large or unknown
-_SPAN_WEIGHT = 8  # how much more an access counts for each loop around it, and each grid axis that it spans
+_LONGEST_COUNTED = 64  # an access counts for the elements that it touches, up to this many along each axis
+_SERIAL_TRIPS = 8  # a guess
+_LIGHTER = 8  # an axis with this many times less weight than the heaviest does not matter
 _ROUND = 16
 
 
@@ -55,7 +57,7 @@ class Demands:
     def fast_axes(self) -> list[int]:
         """The axes along which most memory is touched, the heaviest first."""
         ranked = self.weights.most_common()
-        return [axis for axis, weight in ranked if weight * _SPAN_WEIGHT > ranked[0][1]]
+        return [axis for axis, weight in ranked if weight * _LIGHTER > ranked[0][1]]
 
     def suits_vectors(self) -> bool:
         """Whether the heavy accesses can move 16 bytes at once.
@@ -120,14 +122,18 @@ class Demands:
         """Each access to a tensor, with the index and the axis that move it least through memory, and its weight."""
         for step in body:
             if isinstance(step, Sweep | Repeat):
-                yield from self._runs_in(step.body, weight * _SPAN_WEIGHT)
+                trips = self._volume([step.axis]) if isinstance(step, Sweep) else _SERIAL_TRIPS
+                yield from self._runs_in(step.body, weight * trips)
             elif isinstance(step, Effect) and isinstance(access := step.statement, ir.Access):
-                spans = sum(self.lengths[axis] > 1 for axis in GRID & self._program.axes(*access.index))
+                spans = self._volume(GRID & self._program.axes(*access.index))
                 for dimension in self._tensors[access.array].order if access.array in self._tensors else ():
                     axis = self._nearest_axis(access.index[dimension])
                     if axis is not None:
-                        yield step, access.index[dimension], axis, weight * _SPAN_WEIGHT**spans
+                        yield step, access.index[dimension], axis, weight * spans
                         break
+
+    def _volume(self, axes: Iterable[int]) -> int:
+        return math.prod(min(self.lengths[axis], _LONGEST_COUNTED) for axis in axes)
 
     def _nearest_axis(self, position: Operand) -> int | None:
         moves = [

@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import assert_never
 
 from lanewise.backends.manifest import Manifest
@@ -23,7 +23,8 @@ from lanewise.core.ops import OPS
 
 _LONGEST_INLINED = 56
 _LINE_WIDTH = 116
-_UNROLLED_STEPS = 32  # a loop of one lane an iteration is unrolled when its body is no longer than this
+_UNROLLED_STEPS = 32  # a loop is unrolled when its body is no longer than this,
+_UNROLLED_TRIPS = 64  # and wholly when it has no more iterations than this
 
 
 def print_program(program: Program, assumptions: Assumptions, tiling: Tiling, *, exact: bool) -> tuple[str, Manifest]:
@@ -122,6 +123,8 @@ class _Printer:
     def _longest(self, count: Tile, mask: Mask) -> Tile:
         """The greatest count among the lanes that enter a loop."""
         writer = self._writer
+        if count.literal and int(count.literal) <= _UNROLLED_TRIPS:
+            return count
         entering = self._lanes.mask(map(self._tile, mask), count.axes)
         if entering and not count.axes:
             entering = writer.any_of(entering)
@@ -129,7 +132,7 @@ class _Printer:
         return writer.named("count", writer.reduce("max", counts, counts.axes))
 
     @contextmanager
-    def _counting(self, name: str, count: Tile, *, stops_on_fault: bool, unrolled: bool = False) -> Iterator[Tile]:
+    def _counting(self, name: str, count: Tile, *, stops_on_fault: bool, unrolled: int) -> Iterator[Tile]:
         writer, healthy = self._writer, self._effects.reporter.healthy
         if stops_on_fault and healthy:
             count, counter = writer.named("count", count), writer.variable(name, constant(count.dtype, 0))
@@ -138,9 +141,17 @@ class _Printer:
                 writer.assign([(counter, writer.apply("add", counter, 1))])
         else:
             counter, limit = Tile(writer.names.claim(name), count.dtype), count.literal or count.text
-            iterations = f"tl.range({limit}, loop_unroll_factor=4)" if unrolled else f"range({limit})"
+            iterations = f"tl.range({limit}, loop_unroll_factor={unrolled})" if unrolled > 1 else f"range({limit})"
             with writer.block(f"for {counter.text} in {iterations}"):
                 yield counter
+
+    def _unrolling(self, loop: Sweep | Repeat) -> int:
+        """How many iterations of a loop to print in a row."""
+        is_plain = not self._effects.may_fault(loop.body) and not any(isinstance(x, Sweep | Repeat) for x in loop.body)
+        if not is_plain or len(loop.body) > _UNROLLED_STEPS:
+            return 1
+        # With constant indices, a private array's elements are plain registers.
+        return int(loop.count.value) if isinstance(loop.count, Const) and loop.count.value <= _UNROLLED_TRIPS else 4
 
     def _sweep(self, sweep: Sweep) -> None:
         writer, lanes, axis = self._writer, self._lanes, sweep.axis
@@ -156,8 +167,7 @@ class _Printer:
         else:
             totals = [writer.variable("partial", self._accumulator(sweep, reduction)) for reduction in sweep.reductions]
             stops = self._effects.may_fault(sweep.body) and hints.at_most is None and not has_dot
-            is_short = len(sweep.body) <= _UNROLLED_STEPS and not any(isinstance(x, Sweep | Repeat) for x in sweep.body)
-            unrolled = size == 1 and is_short and not self._effects.may_fault(sweep.body)
+            unrolled = self._unrolling(sweep) if size == 1 else 1
             tiles, always_runs = lanes.tile_count(length, axis), has_dot and hints.multiple_of > 0
             if always_runs:
                 # Given a path around the loop, the assembler may make the matrix instructions wait for each other.
@@ -205,38 +215,44 @@ class _Printer:
 
     def _repeat(self, loop: Repeat) -> None:
         writer, axes = self._writer, self._program.axes
-        count = loop.count and writer.named("count", self._tile(loop.count))
+        count = writer.named("count", self._tile(loop.count)) if loop.count else None
         for carried in loop.carried:
             start = writer.broadcast(self._tile(carried.initial), self._tiling.tiled(axes(carried.current)))
             variable = writer.variable(self._name(carried.current, self._name(carried.result, "carried")), start)
             self._tiles[carried.current] = self._tiles[carried.result] = variable
 
-        if count and loop.until is None:
-            stops = self._effects.may_fault(loop.body)
-            with self._counting(
-                self._name(loop.index, "step"), self._longest(count, loop.mask), stops_on_fault=stops
-            ) as index:
-                live = writer.apply("lt", index, count)
-                self._tiles |= {loop.index: index, loop.live: writer.named("live", live) if axes(loop.live) else live}
-                self._body(loop.body)
-                writer.assign(self._advanced(loop))
+        if loop.until:
+            self._until(loop, loop.until, count)
             return
+        assert count
+        name, trips = self._name(loop.index, "step"), self._longest(count, loop.mask)
+        stops = self._effects.may_fault(loop.body)
+        with self._counting(name, trips, stops_on_fault=stops, unrolled=self._unrolling(loop)) as index:
+            live = writer.apply("lt", index, count)
+            self._tiles |= {loop.index: index, loop.live: writer.named("live", live) if axes(loop.live) else live}
+            self._body(loop.body)
+            writer.assign(self._advanced(loop))
 
-        assert loop.until
-        steps = writer.variable(self._name(loop.index, "step"), constant(loop.index.dtype, 0)) if count else None
+    def _until(self, loop: Repeat, until: Operand, count: Tile | None) -> None:
+        writer, axes = self._writer, self._tiling.tiled(self._program.axes(loop.live))
+        if count:
+            self._tiles[loop.index] = writer.variable(self._name(loop.index, "step"), constant(count.dtype, 0))
         starts = writer.apply("gt", count, 0) if count else constant(DType.BOOL, True)
-        live = self._tiles[loop.live] = writer.variable(
-            "live", writer.broadcast(starts, self._tiling.tiled(axes(loop.live)))
-        )
-        self._tiles |= {loop.index: steps} if steps else {}
+        live = self._tiles[loop.live] = writer.variable("live", writer.broadcast(starts, axes))
         running = writer.any_of(self._lanes.mask([live, *map(self._tile, loop.mask)]) or live)
-        with writer.loop_while(running, self._effects.reporter.healthy):
+        # Asking whether any lane is live costs as much as a short body, and pure steps are harmless to repeat.
+        is_cheap = axes and len(loop.body) <= _UNROLLED_STEPS and all(isinstance(x, ir.Apply) for x in loop.body)
+        with (
+            writer.loop_while(running, self._effects.reporter.healthy),
+            writer.block(f"for {writer.names.claim('_')} in tl.static_range(4)") if is_cheap else nullcontext(),
+        ):
             self._body(loop.body)
             changes = self._advanced(loop)
-            goes_on = writer.apply("and", live, writer.apply("not", self._tile(loop.until)))
-            if steps and count:
-                changes.append((steps, writer.apply("add", steps, 1)))
-                goes_on = writer.apply("and", goes_on, writer.apply("lt", changes[-1][1], count))
+            goes_on = writer.apply("and", live, writer.apply("not", self._tile(until)))
+            if count:
+                following = writer.apply("add", self._tiles[loop.index], 1)
+                changes.append((self._tiles[loop.index], following))
+                goes_on = writer.apply("and", goes_on, writer.apply("lt", following, count))
             writer.assign([*changes, (live, goes_on)])
 
     def _advanced(self, loop: Repeat) -> list[tuple[Tile, Tile]]:

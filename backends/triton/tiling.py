@@ -19,6 +19,7 @@ _MOST_WARPS = 32
 _BUSY = 256  # programs that keep a large GPU occupied
 _LARGEST_TILE = 32768
 _LONGEST_ROW = 16384  # that stays in registers
+_MOST_SLOTS = 64  # of private arrays, for each hardware thread
 
 
 class _Budget(NamedTuple):
@@ -192,8 +193,8 @@ class _Tiler:
         serial = [step for step in self._demands.steps if isinstance(step, Repeat)]
         slots = max((slots for _, slots in self._shapes), default=1)
         if slots > 1:
-            # A hardware thread for each lane, while their private arrays fit in registers.
-            return _Budget(min(slots * 4 * _WARP, _DEEP.elements), min(slots, _REUSING.per_thread))
+            # One warp, with a hardware thread for each lane while their private arrays fit in its registers.
+            return _Budget(slots * _WARP, slots) if slots <= _MOST_SLOTS else _Budget(_DEEP.elements, _MOST_SLOTS)
         if any(axes(loop.live) for loop in serial if loop.until):
             return _DIVERGENT
         if reusing:

@@ -5,7 +5,7 @@ grid's, and each `Sweep` adds one. A consumer cuts the axes into tiles of any si
 that lie past the end of an axis.
 
 There are no branches. Pure statements run on every lane, where they may compute nonsense that nothing uses, and an
-effect happens only where its mask holds.
+effect happens only where its mask holds. A loop with a constant count may be run even if no lane enters it.
 """
 
 from __future__ import annotations

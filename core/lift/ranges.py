@@ -87,7 +87,7 @@ class Ranges:
                 case ir.Apply():
                     self._known[step.result] = self._applied(step, [self.of(x) for x in step.operands], ())
                 case Sweep() | Repeat() if step.count:
-                    (count,) = self.where(step.mask, [step.count])
+                    (count,) = self.where(() if isinstance(step.count, Const) else step.mask, [step.count])
                     self._known[step.index] = EMPTY if count.is_empty else Interval(0, count.high - 1)
 
     def of(self, operand: Operand) -> Interval:

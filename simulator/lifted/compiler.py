@@ -215,7 +215,7 @@ def _invariant_sites(loop: Repeat) -> frozenset[int]:
     return frozenset(
         effect.site
         for effect in form.effects(loop.body)
-        if isinstance(effect.statement, ir.Load) and inside.isdisjoint(effect.statement.index)
+        if isinstance(effect.statement, ir.Load) and not any(x in inside for x in effect.statement.index)
     )
 
 

@@ -40,7 +40,7 @@ class _Generator:
         if self.random.random() < 0.75:
             return own
         if self.reckless and self.random.random() < 0.2:
-            return f"{own} + {self.pick('1', '-1', 's')}"
+            return f"{own} + {self.pick('1', '-s', 's')}"
         return self.pick(
             lambda: f"({self.value(1)}) % {extent}",
             lambda: f"min(max({own} + {self.pick(-1, 1, 2)}, 0), {extent} - 1)",

@@ -63,7 +63,8 @@ def test_guarded_product_on_a_larger_grid(backend):
 
 def test_batched_product_with_an_epilogue(backend):
     kernel = python_kernel(
-        "a: Tensor[float16, int, M, K], b: Tensor[float16, N, K], bias: Tensor[float32, N], c: Tensor[float32, int, M, N]",
+        "a: Tensor[float16, int, M, K], b: Tensor[float16, N, K], bias: Tensor[float32, N],"
+        "c: Tensor[float32, int, M, N]",
         """
         batch, i, j = gpu.global_id(0), gpu.global_id(1), gpu.global_id(2)
         acc = bias[j]

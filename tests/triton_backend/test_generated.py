@@ -71,9 +71,9 @@ def test_names_that_triton_could_misread(backend):
         """
         import { gpu, kernel, type Tensor, type int32 } from "lanewise";
         export const größe$ = kernel((tl: Tensor<int32, [number]>, lambda: int32, __x: int32, grid0: int32) => {
-          const range = gpu.globalId(0), α = tl[range] + lambda, u03b1 = α * 2, divide = u03b1 % __x, _ = grid0;
+          const range = gpu.globalId(0), λ = tl[range] + lambda, u03bb = λ * 2, divide = u03bb % __x, _ = grid0;
           gpu.assert(divide >= 0, "\\"); import os  # {0}");
-          tl[range] = divide + α + _;
+          tl[range] = divide + λ + _;
         });
         """,
         language="typescript",
