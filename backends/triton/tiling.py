@@ -5,19 +5,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lanewise.backends.triton.demands import Demands
+from lanewise.backends.triton.demands import Demands, power_of_two_above
+from lanewise.backends.triton.registers import peak_words
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import Var
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Program, Reduction, Repeat, Sweep
+from lanewise.core.lift.form import Axes, Program, Reduction, Repeat, Sweep
 from lanewise.core.lift.varies import GRID
 
 _WARP = 32
 _MOST_WARPS = 32
 _BUSY = 256  # programs that keep a large GPU occupied
 _LARGEST_TILE = 32768
+_REGISTERS = 160  # of a hardware thread's 255; the rest are for addresses and intermediate values
+_PROGRAM_REGISTERS = 48 * 1024
 _LONGEST_ROW = 16384  # that stays in registers
 _MOST_SLOTS = 64  # of private arrays, for each hardware thread
 
@@ -28,6 +31,13 @@ class _Budget(NamedTuple):
     elements: int
     per_thread: int
 
+    def warps(self, elements: int) -> int:
+        return min(max(elements // (_WARP * self.per_thread), 1), _MOST_WARPS)
+
+    @property
+    def registers(self) -> int:
+        return min(self.warps(self.elements) * _WARP * _REGISTERS, _PROGRAM_REGISTERS)
+
 
 _STREAMING = _Budget(1024, 8)
 _SQUARE = _Budget(4096, 16)
@@ -35,6 +45,7 @@ _REUSING = _Budget(4096, 64)
 _DEEP = _Budget(8192, 32)
 _REREADING = _Budget(8192, 8)  # so few programs fit on the GPU that their rows stay in its cache
 _SERIAL = _Budget(256, 2)
+_RAGGED = _Budget(128, 4)
 _DIVERGENT = _Budget(64, 2)  # asking whether any lane is live costs a barrier, unless the program is one warp
 
 
@@ -91,13 +102,18 @@ def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
     return _Tiler(program, assumptions).choose()
 
 
+def _largest(shapes: Iterable[tuple[Axes, int]], sizes: Mapping[int, int]) -> int:
+    return max((each * math.prod(sizes[axis] for axis in axes) for axes, each in shapes), default=1)
+
+
 class _Tiler:
     def __init__(self, program: Program, assumptions: Assumptions) -> None:
         self._program = program
         self._hints = assumptions.axes
         self._demands = demands = Demands(program, assumptions)
         self._lengths = dict(demands.lengths)
-        self._shapes = set(demands.shapes)
+        self._shapes = demands.shapes
+        self._words = peak_words(program)
         self._sizes = dict.fromkeys(demands.lengths, 1)
         self._contractions = [(sweep, each) for sweep in demands.sweeps for each in sweep.reductions if each.factors]
 
@@ -119,7 +135,10 @@ class _Tiler:
         """A contraction is computed element by element unless it is a dot, which only a product's tiles can be."""
         plain = (each.term for sweep, each in self._contractions if not (dots and self._is_dot(sizes, sweep, each)))
         shapes = self._shapes | {(self._program.axes(term), 1) for term in plain}
-        return max((slots * math.prod(sizes[axis] for axis in axes) for axes, slots in shapes), default=1)
+        return _largest(shapes, sizes)
+
+    def _registers(self, sizes: Mapping[int, int]) -> int:
+        return _largest(self._words.items(), sizes)
 
     def _programs(self, sizes: Mapping[int, int]) -> int:
         return math.prod(max(1, self._lengths[axis] // sizes[axis]) for axis in GRID)
@@ -169,13 +188,16 @@ class _Tiler:
         demands, shared = self._demands, self._axes_of_reuse()
         fast = shared or demands.fast_axes()
         budget = self._budget(fast, reusing=bool(shared))
-        self._grow(shared[:1], 4)  # a head start makes a tile of reuse wide, so that its loads are few and long
-        self._grow(fast, budget.elements, floor=_WARP)
-        self._grow([axis for axis in demands.weights if axis in GRID] + sorted(GRID, reverse=True), budget.elements)
+        self._grow(
+            shared[:1], _Budget(4, 1)
+        )  # a head start makes a tile of reuse wide, so that its loads are few and long
+        self._grow(fast, budget, floor=_WARP)
+        self._grow([axis for axis in demands.weights if axis in GRID] + sorted(GRID, reverse=True), budget)
         if budget is _STREAMING and demands.sweeps and self._programs(self._sizes) <= 2 * _BUSY:
             budget = _DEEP  # few programs can fill the memory's pipes only by each loading a lot at once
-        self._grow([sweep.axis for sweep in demands.sweeps], budget.elements)
-        return min(max(self._footprint(self._sizes) // (_WARP * budget.per_thread), 1), _MOST_WARPS)
+        self._grow([sweep.axis for sweep in demands.sweeps], budget)
+        roomy = power_of_two_above(self._registers(self._sizes) // (_WARP * _REGISTERS // 2))
+        return min(max(budget.warps(self._footprint(self._sizes)), roomy), budget.warps(budget.elements))
 
     def _axes_of_reuse(self) -> list[int]:
         """The grid axes of a reduction whose loads each serve a whole row or column of its results, fastest first."""
@@ -210,20 +232,24 @@ class _Tiler:
         """For a program that mostly reads along a sweep."""
         row, passes = self._lengths[axis], [sweep for sweep in self._demands.sweeps if sweep.axis == axis]
         if self._program.axes(passes[0].count):
-            self._lengths[axis] = min(row, _WARP)  # rows of unequal length are mostly short, and a wide tile would idle
-            return _SERIAL
+            self._lengths[axis] = min(row, 16)  # rows of unequal length are mostly short, and a wide tile would idle
+            return _RAGGED
         if row > _LONGEST_ROW:
             return _REREADING if len(passes) > 1 else _DEEP
         stays_whole = len(passes) > 1 and self._hints[axis].multiple_of > 0
         return _Budget(max(min(4 * row, 2048), 512, row * stays_whole), 16)
 
-    def _grow(self, axes: list[int], elements: int, *, floor: int = 1) -> None:
+    def _grow(self, axes: list[int], budget: _Budget, *, floor: int = 1) -> None:
         """Doubles the axes in turn. Past `floor`, a grid axis grows only while enough programs remain."""
         growing = list(dict.fromkeys(axes))
         while growing:
             axis = growing.pop(0)
             trial = self._sizes | {axis: 2 * self._sizes[axis]}
             starves = axis in GRID and trial[axis] > floor and self._programs(trial) < _BUSY
-            if trial[axis] <= min(self._lengths[axis], elements) and self._footprint(trial) <= elements and not starves:
+            fits = (
+                max(trial[axis], self._footprint(trial)) <= budget.elements
+                and self._registers(trial) <= budget.registers
+            )
+            if trial[axis] <= self._lengths[axis] and fits and not starves:
                 self._sizes = trial
                 growing.append(axis)
