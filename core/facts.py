@@ -6,9 +6,11 @@ operator and library function is a `Call` of a row in `intrinsics`.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from lanewise.core.diagnostics import Diagnostic
 from lanewise.core.dtypes import DType
@@ -72,6 +74,23 @@ class Invoke(Node, frozen=True):
 
 class Cast(Node, frozen=True):
     type: ScalarType | TypeVariable
+    value: Expression
+
+
+class Ascribed(Node, frozen=True):
+    """A number, or each number of a tuple, that is said to have a type. Unlike a cast, it never loses a value.
+
+    It changes nothing if `type` proves not to be a dtype.
+    """
+
+    type: ScalarType | TypeVariable | Global
+    value: Expression
+
+
+class Presumed(Node, frozen=True):
+    """`value` takes `name` to be the library's, which is a mistake if one of the file's wildcards binds it anew."""
+
+    name: str
     value: Expression
 
 
@@ -258,11 +277,18 @@ class Opaque(Node, frozen=True):
 
 
 class Module(Struct, frozen=True, omit_defaults=True):
-    """`diagnostics` holds the problems that belong to no one function, such as a syntax error."""
+    """`diagnostics` holds the problems that belong to no one function, such as a syntax error.
+
+    Each of the `wildcards` binds, from its place on, all that another module offers. A module offers its `exports`,
+    and what its `forwards` offer under other names. `exports` is None if only running the module would tell them.
+    """
 
     file: str
     bindings: dict[str, Binding]
     diagnostics: tuple[Diagnostic, ...] = ()
+    wildcards: tuple[Import, ...] = ()
+    exports: tuple[str, ...] | None = ()
+    forwards: tuple[Import, ...] = ()
 
 
 Expression = (
@@ -274,6 +300,8 @@ Expression = (
     | Call
     | Invoke
     | Cast
+    | Ascribed
+    | Presumed
     | Subscript
     | Tuple
     | Compare
@@ -288,3 +316,29 @@ Dimension = Number | TypeVariable | AnyExtent | Global | Invalid
 Statement = Assign | Declare | Evaluate | If | ForRange | While | Break | Continue | Return
 Body = tuple[Statement, ...]
 Binding = Function | Constant | Alias | Import | Opaque
+
+
+def statements_in(body: Body, *, into_loops: bool = True) -> Iterator[Statement]:
+    """In source order, each before those nested in it."""
+    pending = list(reversed(body))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        match statement:
+            case If():
+                pending += reversed([s for _, arm in statement.branches for s in arm] + list(statement.otherwise))
+            case ForRange() if into_loops:
+                pending += reversed(statement.body)
+            case While() if into_loops:
+                pending += reversed(statement.body + statement.advance)
+
+
+def nodes_in(root: Node | tuple[Node, ...]) -> Iterator[Node]:
+    pending: list[object] = [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            yield item
+            pending += astuple(item)
+        elif isinstance(item, tuple):
+            pending += item

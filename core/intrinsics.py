@@ -52,5 +52,8 @@ INTRINSICS = {
     **_taking(1, 1, "floor_to_int ceil_to_int trunc_to_int round_to_int"),
     **_taking(1, 1, "shape"),  # the tuple of an array's extents
     **_taking(1, 1, "length"),  # an array's first extent, or a tuple's size
+    **_taking(1, 1, "size"),  # how many elements an array has
+    **_taking(2, 2, "is_among"),  # whether a number equals an item of a tuple
+    **_taking(1, None, "hypot"),
     **_taking(0, None, "print"),
 }

@@ -1,6 +1,6 @@
 """The state of reading one function: its variables, how deep the reader is, and what has been refused."""
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ class Context:
         self.names = names
         self.document = names.document
         self.variables: ChainMap[str, Variable] = ChainMap()
+        self.slots: Counter[str] = Counter()  # how many variables have had each name
+        self.updates: list[facts.Statement] | None = None  # where an expression may put what must run ahead of it
         self.type_parameters: dict[str, facts.TypeVariable] = {}
         self.renamed: dict[str, str] = {}  # a function expression's own name, to that of its binding
         self.diagnostics: list[Diagnostic] = []
@@ -60,6 +62,20 @@ class Context:
     def type_variable(self, span: Span, name: str) -> facts.TypeVariable | None:
         found = self.type_parameters.get(name) or self.names.type_variable(name)
         return found and facts.TypeVariable(span, found.name, found.choices)
+
+    def temporary(self, span: Span, name: str) -> facts.Local:
+        """A variable that is not in the source. Slot 0 is left to those that are."""
+        slot = max(self.slots[name], 1)
+        self.slots[name] = slot + 1
+        return facts.Local(span, name, slot)
+
+    @contextmanager
+    def updating(self, updates: list[facts.Statement] | None) -> Iterator[None]:
+        outer, self.updates = self.updates, updates
+        try:
+            yield
+        finally:
+            self.updates = outer
 
     def nested(self, place: Place, read: Callable[[], facts.Body]) -> facts.Body:
         """Reads a block, unless it is too deep."""

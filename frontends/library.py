@@ -166,8 +166,7 @@ IS_FINITE = composed(
 )
 
 COMMON_MATH: dict[str, Meaning] = {
-    **same_named("sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log log2 log10 log1p sqrt"),
-    "hypot": rewritten("sqrt(x * x + y * y)"),
+    **same_named("sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log log2 log10 log1p sqrt hypot"),
     "cbrt": rewritten("gpu.sign(x) * gpu.abs(x) ** (1 / 3)"),
     "asinh": rewritten("log(x + sqrt(x * x + 1))"),
     "acosh": rewritten("log(x + sqrt(x * x - 1))"),

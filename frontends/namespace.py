@@ -39,7 +39,9 @@ class Namespace:
         self.entries: dict[str, Entry] = dict(outer)
         self.aliases: dict[str, TypeAlias] = {}
         self.submodules: dict[str, facts.Import] = {}  # what a name is when it has members, if that differs
-        self.wildcard: facts.Import | None = None
+        self.wildcards: list[facts.Import] = []
+        self.exports: set[str] | None = set()
+        self.forwards: list[facts.Import] = []
         self.diagnostics: list[Diagnostic] = []
         self._own: set[str] = set()
         self._unstable: dict[str, facts.Opaque] = {}
@@ -61,9 +63,9 @@ class Namespace:
         self._own.add(name)
         self.entries[name] = entry
 
-    def change(self, name: str, span: Span) -> None:
+    def change(self, name: str, span: Span, how: str = "changes") -> None:
         """Notes that host code gives a name another value. No one can say which value a kernel should see."""
-        self._unstable.setdefault(name, facts.Opaque(span, f"a variable that host code changes on line {span.line}"))
+        self._unstable.setdefault(name, facts.Opaque(span, f"a variable that host code {how} on line {span.line}"))
 
     def refuse_marker(self, span: Span, message: str, help: str | None = None) -> None:
         self.diagnostics.append(diagnose(Problem.BAD_MARKER, span, message, help))
@@ -85,21 +87,28 @@ class Namespace:
                 return variable
         return None
 
+    def may_be_imported(self, name: str) -> bool:
+        return isinstance(self.entries[name], facts.Import) if name in self.entries else bool(self.wildcards)
+
     def user_name(self, span: Span, path: tuple[str, ...]) -> facts.Global:
         """A name for the checker to look up. A member of a submodule is bound by its whole dotted name."""
-        if path[0] not in self.entries and self.wildcard:
-            self.entries[path[0]] = replace(self.wildcard, path=path[:1])
         submodule = self.submodules.get(".".join(path[:-1]))
         if submodule is None or not isinstance(self.entries.get(path[0]), facts.Import):
             return facts.Global(span, path)
         self.entries[".".join(path)] = replace(submodule, path=path[-1:])
         return facts.Global(span, (".".join(path),))
 
+    def presumed(self, name: str, value: facts.Expression) -> facts.Expression:
+        """Marks a use of one of the library's names, if a wildcard comes late enough to have bound it anew."""
+        entry = self.entries.get(name)
+        may_differ = self.wildcards and (entry is None or entry.span < self.wildcards[-1].span)
+        return facts.Presumed(value.span, name, value) if may_differ and not isinstance(value, facts.Invalid) else value
+
     def another_name(self, span: Span, path: tuple[str, ...]) -> Entry:
         """What `name = path` binds."""
         meaning, entry = self.meaning(path), self.entries.get(path[0])
         if isinstance(meaning, Value):
-            return facts.Constant(span, facts.Number(span, meaning.text))
+            return facts.Constant(span, self.presumed(path[0], facts.Number(span, meaning.text)))
         if isinstance(meaning, Scalar):
             return facts.Alias(span, facts.ScalarType(span, meaning.dtype))
         if meaning is not None and entry is None:
@@ -120,7 +129,9 @@ class Namespace:
                 self.aliases.pop(name, None)
         functions = {name: entry.read(name) for name, entry in list(self.entries.items()) if isinstance(entry, Marked)}
         bindings = {name: functions[name] if isinstance(each, Marked) else each for name, each in self.entries.items()}
-        return facts.Module(self.document.source.file, bindings, tuple(self.diagnostics))
+        exports = None if self.exports is None else tuple(sorted(self.exports))
+        file, diagnostics = self.document.source.file, tuple(self.diagnostics)
+        return facts.Module(file, bindings, diagnostics, tuple(self.wildcards), exports, tuple(self.forwards))
 
 
 def _same(earlier: Entry, later: Entry) -> bool:

@@ -38,7 +38,7 @@ def reference(context: Context, span: Span, path: tuple[str, ...]) -> facts.Expr
         case None:
             return context.names.user_name(span, path)
         case Value(text):
-            return facts.Number(span, text)
+            return context.names.presumed(path[0], facts.Number(span, text))
         case Scalar(dtype):
             return facts.ScalarType(span, dtype)
         case Refusal() as refusal:
@@ -51,7 +51,7 @@ def reference(context: Context, span: Span, path: tuple[str, ...]) -> facts.Expr
 def missing_import(context: Context, path: tuple[str, ...]) -> Refusal | None:
     """The mistake of using one of the library's names without importing it."""
     names, meanings = context.names, context.names.dialect.meanings
-    if path[0] in names.entries or names.wildcard:
+    if path[0] in names.entries or names.wildcards:
         return None
     if f"lanewise.{path[0]}" in meanings:
         return Refusal(Problem.UNKNOWN_NAME, f"`{path[0]}` is not defined", f"Import `{path[0]}` from lanewise.")
@@ -85,12 +85,14 @@ def call(
     """A call of a name."""
     name, meaning = ".".join(path), context.meaning(path)
     if isinstance(meaning, Builtin) and name not in context.type_parameters:
-        return _misfit(context, span, name, meaning.arity, arguments, keywords) or meaning.build(span, *arguments)
+        value = _misfit(context, span, name, meaning.arity, arguments, keywords) or meaning.build(span, *arguments)
+        return context.names.presumed(path[0], value)
     if isinstance(meaning, Role):
         return context.refuse(Problem.UNMARKED_CALL, callee, f"`{name}` cannot be called here", _ROLE_HELP.get(meaning))
     match reference(context, callee, path):
         case facts.ScalarType() | facts.TypeVariable() as target:
-            return _misfit(context, span, name, _ONE, arguments, keywords) or facts.Cast(span, target, arguments[0])
+            value = _misfit(context, span, name, _ONE, arguments, keywords) or facts.Cast(span, target, arguments[0])
+            return context.names.presumed(path[0], value) if meaning else value
         case facts.Global() as function:
             context.invokes = True
             return facts.Invoke(span, function, tuple(arguments), keywords)
@@ -161,10 +163,21 @@ def assignable(context: Context, target: facts.Expression) -> facts.Expression:
     return context.refuse(Problem.BAD_ASSIGNMENT, target.span, "this cannot be assigned to")
 
 
+def loop_over(
+    context: Context, span: Span, sequence: facts.Expression, item: facts.Expression, body: facts.Body
+) -> facts.Body:
+    """A loop that assigns each item of a tuple, or each element or row of an array, in turn."""
+    where = sequence.span
+    items, position = context.temporary(where, "items"), context.temporary(where, "position")
+    bounds = facts.Number(where, "0"), facts.Call(where, "length", (items,)), facts.Number(where, "1")
+    take = facts.Assign(item.span, (item,), facts.Subscript(where, items, (position,)))
+    return facts.Assign(where, (items,), sequence), facts.ForRange(span, position, *bounds, (take, *body))
+
+
 def constant_binding(context: Context, span: Span, value: facts.Expression) -> facts.Binding:
     """What a top-level name is bound to, given a context that has read nothing but its value."""
     if context.diagnostics:
-        return facts.Opaque(span, f"not a constant that a kernel can use, because {context.diagnostics[0].message}")
+        return facts.Opaque(span, f"made by host code ({context.diagnostics[0].message})")
     if context.invokes:
         return facts.Opaque(span, "a value that host code computes")
     return facts.Constant(span, value)

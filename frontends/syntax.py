@@ -1,6 +1,7 @@
 """Source text and its syntax tree: parsing, walking, and turning byte offsets into spans."""
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
@@ -116,9 +117,16 @@ def _is_innermost_error(node: Node) -> bool:
 def _syntax_error(document: Document, node: Node) -> Diagnostic:
     if node.is_missing:
         message = "something is missing here" if node.is_named else f"`{node.type}` is missing here"
+    elif hidden := next((each for each in document.text(node)[:_QUOTE_LENGTH] if _is_invisible(each)), None):
+        message = f"there is an invisible character here, U+{ord(hidden):04X} {unicodedata.name(hidden, '')}".rstrip()
+        return diagnose(Problem.SYNTAX, document.span(node), message, "Replace it with an ordinary space.")
     else:
         message = f"invalid syntax at `{document.quote(node)}`"
     return diagnose(Problem.SYNTAX, document.span(node), message)
+
+
+def _is_invisible(character: str) -> bool:
+    return not character.isprintable() and character not in "\t\n\r\f"
 
 
 def walk(root: Node, enter: Callable[[Node], bool] = lambda node: True) -> Iterator[Node]:

@@ -54,14 +54,24 @@ def alias_binding(names: Namespace, span: Span, alias: TypeAlias) -> facts.Bindi
     return facts.Alias(span, aliased)
 
 
-def annotated_constant(context: Context, value: facts.Expression, annotation: Term) -> facts.Expression:
-    """A constant stays untyped, unless its annotation asks for a type that it would not take by default."""
-    scalar = scalar_of(context, annotation)
-    if scalar is None or scalar.loose or scalar.dtype in (DType.INT32, DType.BOOL):
-        return value
-    if scalar.dtype is DType.FLOAT32:
-        return facts.Call(value.span, "mul", (value, facts.Number(value.span, "1.0")))
-    return facts.Cast(value.span, facts.ScalarType(annotation.span, scalar.dtype), value)
+def ascribed(context: Context, value: facts.Expression, term: Term, depth: int = 0) -> facts.Expression:
+    """A value that is said to have a type. Only a dtype says anything: the language's own numbers leave it as it is."""
+    term, span = _expanded(context, term), value.span
+    match term, _meaning(context, term):
+        case facts.TypeVariable() as variable, _:
+            return facts.Ascribed(span, variable, value)
+        case _, Scalar(dtype, loose=False):
+            return facts.Ascribed(span, facts.ScalarType(term.span, dtype), value)
+        case Name(path=path, arguments=()), None if context.names.may_be_imported(path[0]):
+            return facts.Ascribed(span, context.names.user_name(term.span, path), value)
+        case (Items(arguments=arguments), _) | (Name(arguments=arguments), Role.TUPLE | Refusal(Problem.ALLOCATION)):
+            items = [each for each in arguments if not isinstance(each, Unusable)]  # the `...` of `tuple[T, ...]`
+            if len(items) == 1 and depth < MAX_EXPRESSION_DEPTH:
+                return ascribed(context, value, items[0], depth + 1)
+            if isinstance(value, facts.Tuple) and len(value.items) == len(items):
+                pairs = zip(value.items, items, strict=True)
+                return facts.Tuple(span, tuple(ascribed(context, item, each, depth + 1) for item, each in pairs))
+    return value
 
 
 def _meaning(context: Context, term: Term) -> Meaning | None:

@@ -1,6 +1,7 @@
 # To a type checker a dtype is the built-in number of its kind. Widths are the compiler's to check.
 
 import builtins
+from collections.abc import Iterator
 from typing import Generic, TypeAlias, TypeVar, TypeVarTuple, overload
 
 bool: TypeAlias = builtins.bool
@@ -34,7 +35,15 @@ class Tensor(Generic[_T, *_Dims]):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
     def __len__(self) -> int: ...
+    @overload
+    def __iter__(self: Tensor[_T, _A]) -> Iterator[_T]: ...
+    @overload
+    def __iter__(self: Tensor[_T, _A, _B, *_Rest]) -> Iterator[Tensor[_T, _B, *_Rest]]: ...
     @overload
     def __getitem__(self: Tensor[_T, _A], index: int | tuple[int], /) -> _T: ...
     @overload

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
@@ -22,7 +22,7 @@ from lanewise.core.check.conversions import (
 )
 from lanewise.core.check.values import Constant, Number, Scalar, constants_of, is_float, known
 from lanewise.core.dtypes import DType, Kind, integer_dtype
-from lanewise.core.folding import Exact, fold
+from lanewise.core.folding import Exact, fold, nearest
 from lanewise.core.ops import FLOATS, OPS
 
 MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -35,6 +35,10 @@ _SIGN_BLIND = frozenset({"add", "mul", "and", "or", "xor"})
 
 _MAX_MULTIPLIED_POWER = 4
 """Past this, repeated multiplication would be less accurate than `pow` promises."""
+
+
+_SAFE_EXPONENTS = {DType.FLOAT32: 50, DType.FLOAT64: 400}
+"""A number within this many binary orders of 1 can be squared, and twice as many bring any other within that."""
 
 
 def too_large(at: Site) -> Refusal:
@@ -54,6 +58,8 @@ def operate(at: Site, intrinsic: str, numbers: Sequence[Number]) -> Number:
             return _extreme(at, intrinsic, numbers)
         case "true_div":
             return _on_floats(at, "div", numbers)
+        case "hypot":
+            return _hypot(at, numbers)
         case "fmod":
             return _on_floats(at, "trunc_mod", numbers)
         case "pow" | "float_pow":
@@ -112,6 +118,24 @@ def _extreme(at: Site, op: str, numbers: Sequence[Number]) -> Number:
         dtype = arithmetic_dtype(at, numbers)
         numbers = [Scalar(convert(at, number, dtype)) for number in numbers]
     return reduce(lambda a, b: _row(at, op, [a, b]), numbers)
+
+
+def _hypot(at: Site, numbers: Sequence[Number]) -> Number:
+    """Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing."""
+    if values := _constants(numbers):
+        return Constant(math.hypot(*(nearest(value, DType.FLOAT64) for value in values)))
+    dtype = float_dtype(numbers)
+    sides = [at.apply("abs", convert(at, number, dtype)) for number in numbers]
+    longest = reduce(partial(at.apply, "max"), sides)
+    tiny, small, one, large, huge = (ir.Const.of(dtype, 2.0 ** (_SAFE_EXPONENTS[dtype] * n)) for n in range(-2, 3))
+    scale = at.apply("select", at.apply("lt", longest, small), huge, one)
+    scale = at.apply("select", at.apply("gt", longest, large), tiny, scale)
+    scaled = [at.apply("mul", side, scale) for side in sides]
+    total = reduce(partial(at.apply, "add"), [at.apply("mul", side, side) for side in scaled])
+    length = at.apply("div", at.apply("sqrt", total), scale)
+    # An infinite side wins even over NaN.
+    is_infinite = reduce(partial(at.apply, "or"), [at.apply("isinf", side) for side in sides])
+    return Scalar(at.apply("select", is_infinite, ir.Const.of(dtype, math.inf), length))
 
 
 # Comparisons

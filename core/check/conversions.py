@@ -122,6 +122,27 @@ def convert(at: Site, number: Number, dtype: DType) -> ir.Operand:
     return cast(at, number, dtype)
 
 
+def ascribed(at: Site, value: Value, dtype: DType) -> Value:
+    """The value with the dtype that it is said to have. What would wrap, truncate or narrow it needs a cast."""
+    if isinstance(value, Items):
+        return Items(tuple(ascribed(at, item, dtype) for item in value.items))
+    if not isinstance(value, Number):
+        return value
+    if isinstance(value, Scalar) and not _keeps(value, dtype):
+        message = f"this is {describe(value)}, and saying that it is {dtype} does not convert it"
+        raise at.refusal(Problem.NEEDS_CAST, message, f"Write the cast, as in {dtype}(x).")
+    return widened(at, convert(at, value, dtype))
+
+
+def _keeps(number: Scalar, dtype: DType) -> bool:
+    source, value = number.narrow or number.dtype, known(number)
+    if source.is_float:
+        return dtype is source or (dtype.is_float and dtype.bits > source.bits)
+    if dtype.is_float or (dtype is DType.UINT32 and adapts(number)):
+        return True
+    return all(fits(int(end), dtype) for end in ((source.least, source.greatest) if value is None else (value,)))
+
+
 def widened(at: Site, operand: ir.Operand) -> Scalar:
     dtype = operand.dtype
     if dtype.computed is dtype:

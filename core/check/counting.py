@@ -12,7 +12,7 @@ from lanewise.core.check.builder import Builder, zero
 from lanewise.core.check.constants import fits
 from lanewise.core.check.context import Site
 from lanewise.core.check.conversions import as_integer, cast, convert, shared_dtype
-from lanewise.core.check.syntax import Key, assigned_in, assigned_value, key_of, statements_in, variables_read
+from lanewise.core.check.syntax import Key, assigned_in, assigned_value, key_of, variables_read
 from lanewise.core.check.values import Constant, Number, Scalar, Value, constants_of, is_float, known
 from lanewise.core.dtypes import DType, Kind, integer_dtype
 
@@ -69,6 +69,10 @@ def _interval(builder: Builder, operand: ir.Operand, depth: int = 4) -> tuple[fl
             return 0, dtype.greatest - 1
         case ir.Position() | ir.Extent():
             return 0, dtype.greatest
+        case ir.Apply(op="cast", operands=(source,)) if depth and source.dtype.is_integer:
+            ends = _interval(builder, source, depth - 1)
+            if all(fits(end, dtype) for end in ends):
+                return ends
         case ir.Apply(op="add" | "sub" as op, operands=(a, b)) if depth:
             (a_least, a_most), (b_least, b_most) = _interval(builder, a, depth - 1), _interval(builder, b, depth - 1)
             ends = (a_least + b_least, a_most + b_most) if op == "add" else (a_least - b_most, a_most - b_least)
@@ -128,6 +132,10 @@ class Counting:
             if isinstance(stop, ir.Const) or (can_leave and is_inclusive) or falls_to_zero:
                 return None
         if is_inclusive:
+            last = dtype.greatest if direction > 0 else dtype.least
+            if _interval(at.builder, stop)[direction > 0] == last:
+                message = f"this loop would never end, since no {dtype} is past {last}"
+                at.check(at.apply("ne", stop, ir.Const.of(dtype, last)), message)
             stop = at.apply("add" if direction > 0 else "sub", stop, ir.Const.of(dtype, 1))
         return at.cast(start.operand, dtype), stop, stride
 
@@ -144,7 +152,7 @@ class Counting:
 
 def _always_run(loop: facts.While) -> facts.Body:
     """The statements that end every iteration but one that leaves the loop."""
-    skips = any(isinstance(s, facts.Continue) for s in statements_in(loop.body, into_loops=False))
+    skips = any(isinstance(s, facts.Continue) for s in facts.statements_in(loop.body, into_loops=False))
     return loop.advance if skips else loop.body + loop.advance
 
 

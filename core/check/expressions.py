@@ -15,12 +15,11 @@ from lanewise.core.check.arithmetic import compare, divide_exactly, too_large
 from lanewise.core.check.builder import Scope
 from lanewise.core.check.constants import parse_number
 from lanewise.core.check.context import Context, Refusal, Site
-from lanewise.core.check.conversions import as_number, cast, settled, truth, widened
+from lanewise.core.check.conversions import as_number, ascribed, cast, settled, truth, widened
 from lanewise.core.check.library import apply_intrinsic, as_dtype, check_usage, joined, printed
 from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
 from lanewise.core.check.merging import choose
-from lanewise.core.check.names import Found, resolve, spelling, what_is
-from lanewise.core.check.syntax import nodes_in
+from lanewise.core.check.names import Found, confirm_presumed, resolve, spelling, what_is
 from lanewise.core.check.values import (
     NOTHING,
     POISON,
@@ -112,6 +111,11 @@ class Evaluator:
                 return self._invoke(at, node)
             case facts.Cast():
                 return self._cast(at, self.value(node.type), node.value)
+            case facts.Ascribed():
+                return self._ascribed(at, node, self.value(node.value, array_name))
+            case facts.Presumed():
+                confirm_presumed(at, self.unit, node.name)
+                return self.value(node.value, array_name)
             case facts.Tuple():
                 return _tuple(at, [self.value(item) for item in node.items])
             case facts.Compare():
@@ -228,6 +232,18 @@ class Evaluator:
             raise at.refusal(Problem.BAD_TYPE, "only a scalar type can be called", "Name a dtype, as in int32(x).")
         return POISON
 
+    def _ascribed(self, at: Site, node: facts.Ascribed, value: Value) -> Value:
+        if isinstance(node.type, facts.Global):
+            match resolve(self.at(node.type), self.unit, node.type).binding:
+                case facts.Alias(type=facts.ScalarType(dtype=aliased)):
+                    return ascribed(at, value, aliased)
+            return value
+        dtype = self.value(node.type)
+        if not isinstance(dtype, DType):
+            return POISON if dtype is POISON else value
+        # Generic code must hold for the narrow dtypes too, whose arithmetic is done in a wider one.
+        return ascribed(at, value, dtype.computed if isinstance(node.type, facts.TypeVariable) else dtype)
+
     def _invoke(self, at: Site, node: facts.Invoke) -> Value:
         found = None
         with self.context.reporting():
@@ -270,7 +286,7 @@ class Evaluator:
                 raise at.refusal(Problem.CLOSURE, f"`{name}` is a function, which is not a value", "Call it.")
             case _:
                 problem = Problem.NOT_CONSTANT
-        help = "Pass it as a parameter, or define it as a number." if problem is Problem.NOT_CONSTANT else None
+        help = "Pass it as a parameter, or make it a number or a tuple." if problem is Problem.NOT_CONSTANT else None
         raise at.refusal(problem, f"`{name}` is {what_is(found)}, so a kernel cannot use it as a value", help)
 
     def _constant(self, at: Site, name: str, unit: Unit, constant: facts.Constant) -> Value:
@@ -281,7 +297,7 @@ class Evaluator:
             context.constants[key] = None
             with at.builder.inside(Scope(0, holds_arrays=True)) as scope:
                 value = self.in_unit(unit).value(constant.value)
-            is_host_code = any(isinstance(node, facts.Invalid) for node in nodes_in(constant.value))
+            is_host_code = any(isinstance(node, facts.Invalid) for node in facts.nodes_in(constant.value))
             context.constants[key] = NOTHING if is_host_code or scope.statements or anonymous(value) != value else value
         result = context.constants[key]
         if result is None:

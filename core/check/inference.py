@@ -17,7 +17,7 @@ from lanewise.core.check.conversions import adapts, as_number, convert, settled,
 from lanewise.core.check.counting import range_dtype
 from lanewise.core.check.expressions import Evaluator
 from lanewise.core.check.library import undecided
-from lanewise.core.check.syntax import RESULT, Key, assigned_by, assigned_in, assigned_value, key_of, statements_in
+from lanewise.core.check.syntax import RESULT, Key, assigned_by, assigned_in, assigned_value, key_of
 from lanewise.core.check.values import (
     CONFLICT,
     POISON,
@@ -53,7 +53,9 @@ def infer(evaluator: Evaluator, function: facts.Function, parameters: Mapping[Ke
 def annotations_of(evaluator: Evaluator, function: facts.Function) -> dict[Key, Annotation]:
     written = [((parameter.name, 0), parameter.type) for parameter in function.parameters]
     written += [(RESULT, function.returns)]
-    written += [(key_of(s.variable), s.type) for s in statements_in(function.body) if isinstance(s, facts.Declare)]
+    written += [
+        (key_of(s.variable), s.type) for s in facts.statements_in(function.body) if isinstance(s, facts.Declare)
+    ]
     return {key: evaluator.types.read(evaluator.unit, type) for key, type in reversed(written) if type}
 
 
@@ -123,7 +125,7 @@ class _Inference:
         self._at = evaluator.at(function)
         self._annotations = annotations_of(evaluator, function)
         self._assignments = Counter([*parameters, *assigned_in(function.body)])
-        self._statements = [statement for statement in statements_in(function.body) if assigned_by(statement)]
+        self._statements = [statement for statement in facts.statements_in(function.body) if assigned_by(statement)]
         self._values: dict[Key, Value] = {}
         self._readers: defaultdict[Key, set[int]] = defaultdict(set)
         # A heap, so that a run of assignments is rehearsed in source order and most of them only once.

@@ -7,7 +7,7 @@ from typing import Literal
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check import memory
-from lanewise.core.check.arithmetic import operate
+from lanewise.core.check.arithmetic import compare, operate
 from lanewise.core.check.context import Site
 from lanewise.core.check.conversions import as_number, constant_integer, convert, mismatch, truth, typed, widened
 from lanewise.core.check.values import (
@@ -21,6 +21,7 @@ from lanewise.core.check.values import (
     Value,
     View,
     Words,
+    describe,
     is_float,
     is_poisoned,
     placeholder,
@@ -63,8 +64,14 @@ def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Val
             return memory.item(at, memory.shape(at, memory.as_view(at, array)), dimension)
         case "length", [Items(items)]:
             return Constant(len(items))
-        case "length", [array]:
-            return memory.shape(at, memory.as_view(at, array)).items[0]
+        case "length", [View() as array]:
+            return memory.shape(at, array).items[0]
+        case "length", [other]:
+            raise mismatch(at, "a tensor or a tuple", other)
+        case "size", [array]:
+            return memory.size(at, memory.as_view(at, array))
+        case "is_among", [value, options]:
+            return _is_among(at, value, options)
         case "bitcast", [value, dtype]:
             return _bitcast(at, value, as_dtype(at, dtype))
         case "print", _:
@@ -89,6 +96,18 @@ def _arithmetic(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Value:
         # `n = 0` and `n += 1` say nothing yet about how wide `n` is, or whether it is signed.
         return undecided(0.5 if is_float(result) else 0)
     return result
+
+
+def _is_among(at: Site, value: Value, options: Value) -> Scalar:
+    if not isinstance(options, Items):
+        message = f"only a tuple can be searched, and this is {describe(options)}"
+        raise at.refusal(Problem.TYPE_MISMATCH, message, "Compare the elements in a loop.")
+    at.context.budget.spend(len(options.items), at.span)
+    number = as_number(at, value)
+    found: ir.Operand = ir.FALSE
+    for option in options.items:
+        found = at.apply("or", found, compare(at, "eq", number, as_number(at, option)))
+    return Scalar(found)
 
 
 def undecided(example: float) -> Choice:

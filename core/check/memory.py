@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
@@ -18,7 +19,19 @@ from lanewise.core.check.conversions import (
     widened,
 )
 from lanewise.core.check.limits import MAX_PRIVATE_TOTAL
-from lanewise.core.check.values import POISON, Choice, Constant, Items, Scalar, Untyped, Value, View, describe, known
+from lanewise.core.check.values import (
+    POISON,
+    Choice,
+    Constant,
+    Items,
+    Scalar,
+    Untyped,
+    Value,
+    View,
+    describe,
+    known,
+    operands_of,
+)
 from lanewise.core.dtypes import DType
 from lanewise.core.ops import ATOMICS
 from lanewise.core.plugins.capabilities import atomic_id
@@ -113,6 +126,14 @@ def shape(at: Site, view: View) -> Items:
     return Items(tuple(Scalar(at.builder.extent(view.array, dimension, at.span)) for dimension in dimensions))
 
 
+def size(at: Site, view: View) -> Scalar:
+    """Only an array of rank 1 is sure to have fewer than 2^31 elements."""
+    extents = operands_of(shape(at, view))
+    if len(extents) > 1:
+        extents = [at.cast(extent, DType.INT64) for extent in extents]
+    return Scalar(reduce(partial(at.apply, "mul"), extents))
+
+
 def load(at: Site, place: View) -> Value:
     result = at.builder.var(place.array.dtype)
     at.builder.emit(ir.Load(result, place.array.name, place.index, at.span))
@@ -150,17 +171,17 @@ def allocate(at: Site, name: str, dtype: DType, extents: Value) -> View:
     if not 1 <= len(dimensions) <= ir.MAX_RANK or min(dimensions) < 1:
         message = f"a private array has 1 to {ir.MAX_RANK} dimensions, each of 1 or more"
         raise at.refusal(Problem.BAD_ARGUMENTS, message, "Change its shape.")
-    context, size = at.context, math.prod(dimensions)
+    context, count = at.context, math.prod(dimensions)
     help = "Use a smaller array, or pass a tensor as scratch space."
-    if size > ir.MAX_PRIVATE_ELEMENTS:
+    if count > ir.MAX_PRIVATE_ELEMENTS:
         raise at.refusal(
             Problem.KERNEL_LIMIT, f"a private array holds at most {ir.MAX_PRIVATE_ELEMENTS:,} elements", help
         )
     if context.rehearsing:
         # Its extents may be stand-ins, which must not make any use of it look wrong.
         return View(ir.Array(name, dtype, (None,) * len(dimensions), at.span, "private"))
-    context.private_elements += size
-    if context.private_elements - size <= MAX_PRIVATE_TOTAL < context.private_elements:
+    context.private_elements += count
+    if context.private_elements - count <= MAX_PRIVATE_TOTAL < context.private_elements:
         raise at.refusal(Problem.KERNEL_LIMIT, f"the private arrays hold over {MAX_PRIVATE_TOTAL:,} elements", help)
     array = ir.Array(_unique(name, context.array_names), dtype, dimensions, at.span, "private")
     at.builder.allocate(array)

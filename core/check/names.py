@@ -1,5 +1,6 @@
 """Follows a name through imports, re-exports and renamings to what it stands for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -26,29 +27,107 @@ def spelling(name: facts.Global) -> str:
 
 
 def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] = frozenset()) -> Found:
-    """`variables` are the names in the function, for suggestions."""
-    home, path = unit, name.path
-    for _ in range(_MAX_LINKS):
-        binding = unit.facts.bindings.get(path[0])
-        match binding:
-            case None if unit is home:
-                help = at.suggestion(path[0], chain(variables, unit.facts.bindings))
-                raise at.refusal(Problem.UNKNOWN_NAME, f"`{path[0]}` is not defined", help)
-            case None:
-                help = at.suggestion(path[0], unit.facts.bindings)
-                raise at.refusal(Problem.UNRESOLVED_IMPORT, f"the imported module has no `{path[0]}`", help)
+    """`variables` are the names in the function, for suggestions.
+
+    Wildcards may give a name several bindings. Which is in force depends on when it is read, so all must agree.
+    """
+    ends: list[Found] = []
+    seen: set[tuple[int, tuple[str, ...]]] = set()
+    pending = _bindings(at, unit, name.path, variables)
+    while pending and len(seen) <= _MAX_LINKS:
+        found = pending.pop()
+        if (id(found.binding), found.members) in seen:
+            continue
+        seen.add((id(found.binding), found.members))
+        match found.binding:
             case facts.Constant(value=facts.Global() as other):
-                path = other.path + path[1:]
-            case facts.Import():
-                path = binding.path + path[1:]
-                imported = _imported(unit, binding.module)
-                if imported is None or not path:
-                    return Found(unit, facts.Import(binding.span, binding.module, path))
-                unit = imported
+                pending += _bindings(at, found.unit, other.path + found.members, variables)
+            case facts.Import(span, module, prefix):
+                path, imported = prefix + found.members, _imported(found.unit, module)
+                if imported and path:
+                    pending += _bindings(at, imported, path, None)
+                else:
+                    ends.append(Found(found.unit, facts.Import(span, module, path)))
             case _:
-                return Found(unit, binding, path[1:])
-    message = f"`{spelling(name)}` leads in a circle, or through more than {_MAX_LINKS} other names"
-    raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Define it in one file, and import it from there.")
+                ends.append(found)
+    if pending or not ends:
+        message = f"`{spelling(name)}` leads in a circle, or through more than {_MAX_LINKS} other names"
+        raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Define it in one file, and import it from there.")
+    if rival := next((each for each in ends if _identity(each) != _identity(ends[0])), None):
+        first, second = sorted([ends[0].binding.span, rival.binding.span])
+        raise _ambiguous(at, spelling(name), f"is bound both at {first} and at {second}")
+    return ends[0]
+
+
+def confirm_presumed(at: Site, unit: Unit, name: str) -> None:
+    """Refuses a name that the frontend took to be the library's, if a wildcard gives it another meaning."""
+    if name in unit.facts.bindings:
+        resolve(at, unit, facts.Global(at.span, (name,)))
+    elif offered := _offered(at, unit, unit.facts.wildcards, (name,)):
+        raise _ambiguous(at, name, f"is built in, and is also bound at {offered[0].binding.span}")
+
+
+def _ambiguous(at: Site, name: str, how: str) -> Refusal:
+    help = "Import the one that you mean by name, below the `*`, or rename it."
+    return at.refusal(Problem.UNRESOLVED_IMPORT, f"because of a `*`, `{name}` {how}", help)
+
+
+def _identity(found: Found) -> object:
+    match found.binding:
+        case facts.Import(module=module, path=path):
+            return found.unit.imported(module) or module, path
+        case facts.Alias(type=facts.TypeVariable(name=name)):
+            return name
+    return id(found.binding)
+
+
+def _bindings(at: Site, unit: Unit, path: tuple[str, ...], variables: frozenset[str] | None) -> list[Found]:
+    """What the first name of a path is bound to. `variables` is None if it is another module that asks."""
+    module, name = unit.facts, path[0]
+    may_be_forwarded = variables is None and module.forwards and name not in (module.exports or ())
+    if may_be_forwarded and (forwarded := _offered(at, unit, module.forwards, path)):
+        return forwarded
+    own, later = _own_binding(unit, path)
+    if found := own + _offered(at, unit, later, path):
+        return found
+    if foreign := [each for each in later if not unit.imported(each.module)]:
+        source = next((each for each in foreign if unit.provided(each.module, name)), foreign[-1])
+        return [Found(unit, source, path)]
+    help = at.suggestion(name, chain(variables or (), module.bindings))
+    if variables is None:
+        raise at.refusal(Problem.UNRESOLVED_IMPORT, f"the imported module has no `{name}`", help)
+    raise at.refusal(Problem.UNKNOWN_NAME, f"`{name}` is not defined", help)
+
+
+def _own_binding(unit: Unit, path: tuple[str, ...]) -> tuple[list[Found], Sequence[facts.Import]]:
+    """Any binding that a module makes itself, and the wildcards that may replace it."""
+    own, wildcards = unit.facts.bindings.get(path[0]), unit.facts.wildcards
+    if own is None:
+        return [], wildcards
+    return [Found(unit, own, path[1:])], [each for each in wildcards if each.span > own.span]
+
+
+def _offered(at: Site, unit: Unit, wildcards: Sequence[facts.Import], path: tuple[str, ...]) -> list[Found]:
+    """The bindings of a path's first name that these wildcards reach."""
+    found: list[Found] = []
+    seen = {unit}
+    pending = [(unit, each) for each in wildcards]
+    while pending:
+        at.context.budget.spend(1, at.span)
+        importer, wildcard = pending.pop()
+        other = _imported(importer, wildcard.module)
+        if other is None or other in seen:
+            continue
+        seen.add(other)
+        exports, onward = other.facts.exports, other.facts.forwards
+        if exports is None or path[0] in exports:
+            own, later = _own_binding(other, path)
+            if own and exports is None:
+                message = f"only running `{wildcard.module}` would tell whether its `*` includes `{path[0]}`"
+                raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Import what you need from it by name.")
+            found, onward = found + own, tuple(later)
+        pending += [(other, each) for each in onward]
+    return found
 
 
 def _imported(unit: Unit, module: str) -> Unit | None:

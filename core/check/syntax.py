@@ -15,21 +15,6 @@ def key_of(local: facts.Local) -> Key:
     return local.name, local.slot
 
 
-def statements_in(body: facts.Body, *, into_loops: bool = True) -> Iterator[facts.Statement]:
-    """In source order, each before those nested in it."""
-    pending = list(reversed(body))
-    while pending:
-        statement = pending.pop()
-        yield statement
-        match statement:
-            case facts.If():
-                pending += reversed([s for _, arm in statement.branches for s in arm] + list(statement.otherwise))
-            case facts.ForRange() if into_loops:
-                pending += reversed(statement.body)
-            case facts.While() if into_loops:
-                pending += reversed(statement.body + statement.advance)
-
-
 def assigned_by(statement: facts.Statement) -> list[Key]:
     if isinstance(statement, facts.Return):
         return [RESULT] if statement.value else []
@@ -48,7 +33,7 @@ def _variables_in(targets: Iterable[facts.Expression]) -> Iterator[Key]:
 
 def assigned_in(body: facts.Body) -> list[Key]:
     """Once for each assignment."""
-    return [key for statement in statements_in(body) for key in assigned_by(statement)]
+    return [key for statement in facts.statements_in(body) for key in assigned_by(statement)]
 
 
 def assigned_value(assign: facts.Assign) -> facts.Expression:
@@ -58,22 +43,11 @@ def assigned_value(assign: facts.Assign) -> facts.Expression:
     return facts.Call(assign.span, assign.intrinsic, (assign.targets[0], assign.value))
 
 
-def nodes_in(expression: facts.Expression) -> Iterator[facts.Node]:
-    pending: list[object] = [expression]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, facts.Node):
-            yield node
-            pending += (getattr(node, field) for field in node.__struct_fields__)
-        elif isinstance(node, tuple):
-            pending += node
-
-
 def variables_read(expression: facts.Expression) -> set[Key]:
-    return {key_of(node) for node in nodes_in(expression) if isinstance(node, facts.Local)}
+    return {key_of(node) for node in facts.nodes_in(expression) if isinstance(node, facts.Local)}
 
 
 def can_leave(body: facts.Body) -> bool:
     """Whether a loop with this body has a `Break` of its own or a `Return`."""
-    breaks = any(isinstance(statement, facts.Break) for statement in statements_in(body, into_loops=False))
-    return breaks or any(isinstance(statement, facts.Return) for statement in statements_in(body))
+    breaks = any(isinstance(statement, facts.Break) for statement in facts.statements_in(body, into_loops=False))
+    return breaks or any(isinstance(statement, facts.Return) for statement in facts.statements_in(body))

@@ -10,7 +10,7 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import did_you_mean
 from lanewise.frontends import library
 from lanewise.frontends.context import Context, depth_limited
-from lanewise.frontends.library import Refusal, Scalar
+from lanewise.frontends.library import Refusal, Role, Scalar
 from lanewise.frontends.operators import Operand, Operation, regroup, run_of
 from lanewise.frontends.python.parsing import SEQUENCES, bare, dotted, identifier
 from lanewise.frontends.python.spellings import BINARY, COMPARISONS, RANKS, UNARY
@@ -61,10 +61,14 @@ _REFUSALS = {
 }
 _COMPARISON_REFUSALS = {
     **dict.fromkeys(("is", "is not"), _unsupported("a kernel's values have no identity", "Use `==` or `!=`.")),
-    **dict.fromkeys(("in", "not in"), _unsupported("a kernel cannot test with `in`", "Write `x == a or x == b`.")),
+    **dict.fromkeys(("in", "not in"), _unsupported("`in` cannot be part of a chain", "Join the tests with `and`.")),
     "<>": Refusal(Problem.SYNTAX, "`<>` is not an operator", "Write `!=`."),
 }
-_MEMBER_HELP = {"size": "Multiply the extents of `t.shape`.", "T": "Swap the indices.", "length": "Write `len(t)`."}
+_MEMBER_HELP = {
+    "dtype": "Name the dtype, or its type parameter.",
+    "T": "Swap the indices.",
+    "length": "Write `len(t)`.",
+}
 
 
 @depth_limited
@@ -145,10 +149,11 @@ def _text(context: Context, node: Node) -> facts.Expression:
     return text_of(context.span(node), found)
 
 
+@depth_limited
 def listed(context: Context, node: Node) -> facts.Expression:
     """An expression in a place where a list is as good as a tuple."""
-    if bare(node).type == "list":
-        return facts.Tuple(context.span(node), tuple([expression(context, item) for item in parts(bare(node))]))
+    if bare(node).type in SEQUENCES:
+        return facts.Tuple(context.span(node), tuple([listed(context, item) for item in parts(bare(node))]))
     return expression(context, node)
 
 
@@ -163,10 +168,31 @@ def _operation(context: Context, operation: Operation) -> facts.Expression:
 
 def _comparison(context: Context, node: Node) -> facts.Expression:
     operators = [each.type for each in node.children_by_field_name("operators")]
+    if operators in (["in"], ["not in"]):
+        found = _membership(context, node)
+        return found if operators == ["in"] else facts.Call(found.span, "logical_not", (found,))
     if unusable := [operator for operator in operators if operator not in COMPARISONS]:
         return context.apply(_COMPARISON_REFUSALS[unusable[0]], node)
     operands = tuple([expression(context, operand) for operand in parts(node)])
     return facts.Compare(context.span(node), tuple(COMPARISONS[operator] for operator in operators), operands)
+
+
+def _membership(context: Context, node: Node) -> facts.Expression:
+    span, (left, right) = context.span(node), map(bare, parts(node))
+    value = expression(context, left)
+    if is_range(context, right):
+        help = "Write `start <= x < stop`."
+        return context.refuse(Problem.UNSUPPORTED_SYNTAX, node, "a kernel cannot search a `range`", help)
+    if right.type == "set":
+        options: facts.Expression = facts.Tuple(span, tuple([expression(context, item) for item in parts(right)]))
+    else:
+        options = listed(context, right)
+    return facts.Call(span, "is_among", (value, options))
+
+
+def is_range(context: Context, node: Node) -> bool:
+    path = dotted(context.document, field(node, "function")) if node.type == "call" else None
+    return path is not None and context.meaning(path) is Role.RANGE
 
 
 def _outer_path(context: Context, node: Node) -> tuple[str, ...] | None:
@@ -180,11 +206,14 @@ def _attribute(context: Context, node: Node) -> facts.Expression:
         return reference(context, context.span(node), path)
     base = expression(context, field(node, "object"))
     member = identifier(context.document, field(node, "attribute"))
-    if member == "shape":
-        return facts.Call(context.span(node), "shape", (base,))
+    span = context.span(node)
+    if member in ("shape", "size"):
+        return facts.Call(span, member, (base,))
+    if member == "ndim":
+        return facts.Call(span, "length", (facts.Call(span, "shape", (base,)),))
     if isinstance(base, facts.Invalid):
         return base
-    help = "Did you mean `shape`?" if did_you_mean(member, ["shape"]) else _MEMBER_HELP.get(member)
+    help = _MEMBER_HELP.get(member) or did_you_mean(member, ("shape", "size", "ndim"))
     return context.refuse(Problem.OBJECT, node, f"a kernel's values have no attribute `{member}`", help)
 
 

@@ -1,6 +1,7 @@
 """Python's imports, and the files that they may mean."""
 
 import posixpath
+from collections.abc import Iterable
 from pathlib import Path
 
 from tree_sitter import Node
@@ -8,9 +9,9 @@ from tree_sitter import Node
 from lanewise.core import facts
 from lanewise.core.source import MAX_EXPRESSION_DEPTH
 from lanewise.frontends.namespace import Namespace
-from lanewise.frontends.python.parsing import bare, dotted, identifier
+from lanewise.frontends.python.parsing import SEQUENCES, bare, dotted, identifier
 from lanewise.frontends.python.strings import plain_string
-from lanewise.frontends.syntax import field, parts
+from lanewise.frontends.syntax import field, parts, walk
 
 _THIS_FILE = "./__file__"
 _MAX_PATH_LENGTH = 4096
@@ -41,13 +42,33 @@ def _module_name(names: Namespace, node: Node) -> str:
 
 
 def _bind_wildcard(names: Namespace, statement: Node, module: str) -> None:
-    """The members of a user's module are not known here, so any name that is otherwise unbound is sought in it."""
+    """The members of a user's module are not known here, so the checker looks for them."""
     span, home = names.document.span(statement), names.dialect.synonyms.get(module, module)
     members = names.dialect.members.get(home, ())
     for member in members:
         names.bind(member, facts.Import(span, module, (member,)))
     if not members:
-        names.wildcard = facts.Import(span, module)
+        names.wildcards.append(facts.Import(span, module))
+
+
+def note_exports(names: Namespace, root: Node, bound: Iterable[str]) -> None:
+    """Settles what a wildcard takes from this file: the names in `__all__`, else the public ones among `bound`."""
+    document, dialect = names.document, names.dialect
+    if "__all__" not in names.entries:
+        public = {name for name in bound if not name.startswith("_")}
+        # Binding `bool` to what it means anyway hides nothing.
+        builtin = {name: dialect.meaning(dialect.builtins, (name,)) for name in public}
+        names.exports = {name for name in public if not builtin[name] or builtin[name] != names.meaning((name,))}
+        names.forwards = names.wildcards
+        return
+    names.exports = None
+    uses = [node for node in walk(root) if node.type == "identifier" and document.text(node) == "__all__"]
+    for statement in map(bare, parts(root)) if len(uses) == 1 else ():
+        if statement.type == "assignment" and field(statement, "left") == uses[0]:
+            value = statement.child_by_field_name("right")
+            if value is not None and bare(value).type in SEQUENCES:
+                listed = [plain_string(document, item) for item in parts(bare(value))]
+                names.exports = None if None in listed else set(filter(None, listed))
 
 
 class Paths:

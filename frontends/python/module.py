@@ -11,9 +11,10 @@ from lanewise.frontends.context import Context
 from lanewise.frontends.library import Meaning, Role
 from lanewise.frontends.namespace import MARKERS, Entry, Marked, Marker, Namespace
 from lanewise.frontends.python.annotations import declare_type_parameters, term
-from lanewise.frontends.python.expressions import printable, split_arguments
+from lanewise.frontends.python.changes import changes_in
+from lanewise.frontends.python.expressions import listed, printable, split_arguments
 from lanewise.frontends.python.functions import read_function
-from lanewise.frontends.python.imports import Paths, bind_imports
+from lanewise.frontends.python.imports import Paths, bind_imports, note_exports
 from lanewise.frontends.python.parsing import (
     SEQUENCES,
     bare,
@@ -27,7 +28,7 @@ from lanewise.frontends.python.parsing import (
 from lanewise.frontends.references import constant_binding, item_binding
 from lanewise.frontends.syntax import field, parts, walk
 from lanewise.frontends.terms import Items, Name, Term, TypeAlias, Union, variables_in
-from lanewise.frontends.types import alias_binding, annotated_constant, choices_of, scalar_of
+from lanewise.frontends.types import alias_binding, ascribed, choices_of, scalar_of
 
 _MAX_CHAINED_TARGETS = 8  # the value is read once for each
 _TYPE_ROLES = (Role.TENSOR, Role.TUPLE, Role.LITERAL, Role.QUALIFIER)
@@ -43,6 +44,8 @@ class _TopLevel:
         self._document = names.document
         self._paths = Paths(names)
         self._functions: dict[str, Node] = {}
+        self._lists: set[str] = set()
+        self._marked: set[Node] = set()
 
     def read(self, root: Node) -> None:
         script = []
@@ -59,6 +62,9 @@ class _TopLevel:
                 self._binder(binder, is_certain=False)
         if b"global" in self._document.data:
             self._note_globals(root)
+        for place in changes_in(self._document, root, self._lists, self._marked):
+            self._names.change(self._name(place), self._document.span(place), "may change")
+        note_exports(self._names, root, settled)
 
     def _is_main_guard(self, node: Node) -> bool:
         if node.type != "if_statement" or node.child_by_field_name("alternative"):
@@ -117,6 +123,7 @@ class _TopLevel:
             for argument in arguments:
                 message = f"`@{marker}` takes no positional arguments"
                 self._names.refuse_marker(self._document.span(argument), message, "Write `@kernel(block=...)`.")
+            self._marked.add(definition)
             read = partial(read_function, self._names, definition, marker, options, decorators[position + 1 :])
             self._names.bind(self._name(name), Marked(self._document.span(name), marker, read))
             return
@@ -175,7 +182,11 @@ class _TopLevel:
             parameters = {variable.name: variable for variable in variables_in(aliased)}
             self._bind_alias(name, span, TypeAlias(parameters, aliased))
             return
-        entry = self._special_value(name, span, value) or self._constant(span, value, annotation)
+        context = Context(self._names)
+        is_number = annotation and scalar_of(context, term(context, annotation))
+        entry = (not is_number and self._special_value(name, span, value)) or self._constant(span, value, annotation)
+        if isinstance(entry, facts.Constant) and any(node.type == "list" for node in walk(value)):
+            self._lists.add(name)
         if isinstance(entry, facts.Constant) and not is_certain:
             entry = facts.Opaque(span, "set inside a block of host code, which may not run")
         self._names.bind(name, entry)
@@ -242,11 +253,12 @@ class _TopLevel:
             message = f"`{marker}` needs a function that is defined with a plain `def` above it"
             self._names.refuse_marker(self._document.span(call), message, f"Write `@{marker}` above a `def`.")
             return facts.Opaque(span, "not a marked function")
+        self._marked.add(function)
         return Marked(span, marker, partial(read_function, self._names, function, marker, options, ()))
 
     def _constant(self, span: Span, node: Node, annotation: Node | None) -> Entry:
         context = Context(self._names)
-        value = printable(context, node)
+        value = listed(context, node) if node.type in SEQUENCES else printable(context, node)
         if annotation:
-            value = annotated_constant(context, value, term(Context(self._names), annotation))
+            value = ascribed(context, value, term(Context(self._names), annotation))
         return constant_binding(context, span, value)

@@ -9,13 +9,24 @@ from lanewise.core.catalogue import Problem
 from lanewise.frontends.context import Context, refused
 from lanewise.frontends.library import Refusal, Role
 from lanewise.frontends.python.annotations import term
-from lanewise.frontends.python.expressions import MATRIX_PRODUCT, expression, printable, split_arguments, target
+from lanewise.frontends.python.expressions import (
+    MATRIX_PRODUCT,
+    expression,
+    is_range,
+    listed,
+    printable,
+    split_arguments,
+    target,
+)
 from lanewise.frontends.python.parsing import bare, dotted
 from lanewise.frontends.python.spellings import BINARY
 from lanewise.frontends.python.strings import plain_string
+from lanewise.frontends.references import loop_over
 from lanewise.frontends.syntax import field, parts, token, walk
 from lanewise.frontends.terms import Name
 from lanewise.frontends.types import type_of
+
+_Bounds = tuple[facts.Expression, facts.Expression, facts.Expression]
 
 _NESTED_FUNCTION = Refusal(Problem.CLOSURE, "a function cannot be defined inside a kernel or a device function")
 _TOP_LEVEL = "Move it to the top level of the file."
@@ -152,23 +163,31 @@ def _loop(context: Context, node: Node) -> Iterator[facts.Statement]:
 
 def _for(context: Context, node: Node) -> Iterator[facts.Statement]:
     span, variable = context.span(node), target(context, field(node, "left"))
-    bounds = _range(context, bare(field(node, "right")))
+    source = _source(context, bare(field(node, "right")))
     with context.in_loop():
         body = block(context, field(node, "body"))
-    if isinstance(variable, facts.Local) and not isinstance(bounds, facts.Invalid):
-        yield facts.ForRange(span, variable, *bounds, body)
-        return
-    if not isinstance(bounds, facts.Invalid):
-        bounds = context.refuse(Problem.BAD_ASSIGNMENT, variable.span, "a loop over `range` sets one variable")
-    yield facts.While(span, bounds, (facts.Assign(span, (variable,), bounds), *body))
+    if not isinstance(source, tuple):
+        yield from loop_over(context, span, source, variable, body)
+    elif isinstance(variable, facts.Local):
+        yield facts.ForRange(span, variable, *source, body)
+    else:
+        invalid = context.refuse(Problem.BAD_ASSIGNMENT, variable.span, "a loop over `range` sets one variable")
+        yield from loop_over(context, span, invalid, variable, body)
 
 
-def _range(context: Context, node: Node) -> tuple[facts.Expression, facts.Expression, facts.Expression] | facts.Invalid:
-    span = context.span(node)
+def _source(context: Context, node: Node) -> _Bounds | facts.Expression:
+    """What a `for` loops over."""
+    if is_range(context, node):
+        return _range(context, node)
     path = dotted(context.document, field(node, "function")) if node.type == "call" else None
-    if path is None or context.meaning(path) is not Role.RANGE:
-        help = _RANGE_HELP.get(path[-1] if path else "", _RANGE_HELP["enumerate"])
-        return context.refuse(Problem.UNSUPPORTED_SYNTAX, node, "a `for` in a kernel loops over a `range`", help)
+    if path and path[-1] in _RANGE_HELP and context.meaning(path):
+        message = f"a `for` in a kernel cannot use `{path[-1]}`"
+        return context.refuse(Problem.UNSUPPORTED_SYNTAX, node, message, _RANGE_HELP[path[-1]])
+    return listed(context, node)
+
+
+def _range(context: Context, node: Node) -> _Bounds | facts.Invalid:
+    span = context.span(node)
     positional, named = split_arguments(context, node)
     match [expression(context, each) for each in positional], bool(named):
         case [stop], False:

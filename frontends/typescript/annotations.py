@@ -8,7 +8,6 @@ from lanewise.core import facts
 from lanewise.core.catalogue import Problem
 from lanewise.frontends import library
 from lanewise.frontends.context import Context, depth_limited
-from lanewise.frontends.library import Refusal
 from lanewise.frontends.references import number
 from lanewise.frontends.syntax import field, parts
 from lanewise.frontends.terms import Items, Name, Term, Union, Unusable
@@ -17,7 +16,6 @@ from lanewise.frontends.typescript.parsing import bare, dotted
 
 _LEGACY_OCTAL = re.compile(r"0[\d_]")
 _REFUSALS = {
-    "array_type": Refusal(Problem.ALLOCATION, "`{name}` is an array in allocated memory", "Use a Tensor or a tuple."),
     "object_type": library.OBJECT,
     "function_type": library.CALLABLE,
     "constructor_type": library.CALLABLE,
@@ -40,6 +38,8 @@ def term(context: Context, node: Node) -> Term:
             return Name(span, path) if context.names.meaning(path) else context.names.user_name(span, path)
         case "generic_type", [name, arguments] if path := dotted(document, name):
             return Name(span, path, tuple(term(context, each) for each in parts(arguments)))
+        case "array_type", [item]:
+            return Name(span, ("Array",), (term(context, item),))
         case "tuple_type", items:
             return Items(span, tuple(term(context, each) for each in items))
         case "union_type", operands:

@@ -16,8 +16,9 @@ from lanewise.frontends.library import Refusal
 from lanewise.frontends.operators import Operand, Operation, regroup, run_of
 from lanewise.frontends.references import assignable, call, intrinsic_of, reference, takes_text, text_of
 from lanewise.frontends.syntax import field, parts
-from lanewise.frontends.typescript.annotations import numeral
-from lanewise.frontends.typescript.parsing import ASSERTIONS, FUNCTIONS, STRINGS, bare, dotted, pieces
+from lanewise.frontends.types import ascribed
+from lanewise.frontends.typescript.annotations import numeral, term
+from lanewise.frontends.typescript.parsing import ASSERTIONS, FUNCTIONS, STRINGS, bare, dotted, pieces, unasserted
 from lanewise.frontends.typescript.spellings import BINARY, COMPARISONS, RANKS, RESERVED_WORDS, UNARY
 
 _LINKS = ASSERTIONS | {"binary_expression"}
@@ -81,9 +82,15 @@ def expression(context: Context, operand: Operand) -> facts.Expression:
             value = expression(context, field(node, "argument"))
             if operator == "~" and isinstance(value, facts.Call) and value.intrinsic == "not":
                 return library.cast(span, DType.INT32, value.arguments[0])
+            if operator == "-" and isinstance(value, facts.Number) and value.text == "0":
+                return facts.Number(span, "-0.0")  # only a float has it
             return facts.Call(span, UNARY[operator], (value,))
+        case "update_expression" if context.updates is not None and bare(field(node, "argument")).type == "identifier":
+            return _updated(context, node, context.updates)
         case "ternary_expression":
-            condition, then, otherwise = [expression(context, part) for part in parts(node)]
+            condition = expression(context, parts(node)[0])
+            with context.updating(None):
+                then, otherwise = [expression(context, part) for part in parts(node)[1:]]
             return facts.Conditional(span, condition, then, otherwise)
         case "type_assertion" if parts(node)[1].type not in _LINKS:  # the grammar reads `<T>a < b` as `<T>(a < b)`
             return _asserted(context, parts(node)[1], parts(parts(node)[0])[0])
@@ -123,7 +130,7 @@ def _items(context: Context, array: Node) -> list[Node]:
 @depth_limited
 def target(context: Context, node: Node) -> facts.Expression:
     """The left side of an assignment."""
-    node = bare(node)
+    node = unasserted(node)
     if node.type == "array_pattern":
         return facts.Tuple(context.span(node), tuple([target(context, item) for item in _items(context, node)]))
     return assignable(context, expression(context, node))
@@ -155,8 +162,11 @@ def binary(span: Span, operator: str, left: facts.Expression, right: facts.Expre
 def _operation(context: Context, operation: Operation) -> facts.Expression:
     span, operator, left = context.span(operation), operation.operator, operation.left
     if operator in ("&&", "||"):
-        operands = tuple([expression(context, each) for each in run_of(operation)])
-        return facts.Logical(span, "and" if operator == "&&" else "or", operands)
+        first, *rest = run_of(operation)
+        operands = [expression(context, first)]
+        with context.updating(None):
+            operands += [expression(context, each) for each in rest]
+        return facts.Logical(span, "and" if operator == "&&" else "or", tuple(operands))
     if operator in ("as", "satisfies"):
         return _asserted(context, left, operation.right)
     sides = expression(context, left), expression(context, operation.right)
@@ -169,10 +179,29 @@ def _operation(context: Context, operation: Operation) -> facts.Expression:
 
 
 def _asserted(context: Context, value: Operand, asserted: Operand) -> facts.Expression:
-    """An assertion changes no value, so its type matters only if it is `any`."""
-    if isinstance(asserted, Node) and dotted(context.document, asserted) == ("any",):
+    if not isinstance(asserted, Node):
+        return expression(context, value)
+    if dotted(context.document, asserted) == ("any",):
         context.apply(library.ANY, asserted, "any")
-    return expression(context, value)
+    return ascribed(context, expression(context, value), term(context, asserted))
+
+
+def update(context: Context, node: Node) -> facts.Assign:
+    """`x++` or `--x`, as a statement."""
+    span, intrinsic = context.span(node), "add" if field(node, "operator").type == "++" else "sub"
+    return facts.Assign(span, (target(context, field(node, "argument")),), facts.Number(span, "1"), intrinsic)
+
+
+def _updated(context: Context, node: Node, ahead: list[facts.Statement]) -> facts.Expression:
+    """The value of `n++` or `++n`. The change is made ahead of the whole expression, which reads a copy."""
+    change = update(context, node)
+    variable = change.targets[0]
+    if not isinstance(variable, facts.Local):
+        return variable
+    copy = context.temporary(change.span, variable.name)
+    save = facts.Assign(change.span, (copy,), variable)
+    ahead += (change, save) if node.children[0].type in ("++", "--") else (save, change)
+    return copy
 
 
 def _outer_path(context: Context, node: Node) -> tuple[str, ...] | None:
@@ -180,7 +209,7 @@ def _outer_path(context: Context, node: Node) -> tuple[str, ...] | None:
     path = dotted(context.document, node)
     if path is None or len(path) == 1:
         return path
-    is_of_array = path[-1] in ("length", "at") and context.meaning(path[:-1]) is None
+    is_of_array = path[-1] in ("length", "at", "includes") and context.meaning(path[:-1]) is None
     return None if path[0] in context.variables or is_of_array else path
 
 
@@ -210,7 +239,7 @@ def _subscript(context: Context, node: Node) -> facts.Expression:
 
 
 def method_call(context: Context, node: Node, method: str) -> tuple[Node, list[Node]] | None:
-    """The array and the arguments of `t.at(...)` or `t.set(...)`."""
+    """The array and the arguments of a call such as `t.at(...)`."""
     if node.type != "call_expression" or (callee := bare(field(node, "function"))).type != "member_expression":
         return None
     if context.document.text(field(callee, "property")) != method or _outer_path(context, callee):
@@ -234,6 +263,10 @@ def element(context: Context, node: Node, array: Node, index: list[Node]) -> fac
 def _call(context: Context, node: Node) -> facts.Expression:
     if found := method_call(context, node, "at"):
         return element(context, node, *found)
+    match method_call(context, node, "includes"):
+        case array, [sought]:
+            options = expression(context, array)
+            return facts.Call(context.span(node), "is_among", (expression(context, sought), options))
     if method_call(context, node, "set"):
         return context.refuse(
             Problem.UNSUPPORTED_SYNTAX, node, "`set` gives no value", "Make it a statement of its own."

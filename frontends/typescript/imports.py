@@ -7,8 +7,8 @@ from tree_sitter import Node
 
 from lanewise.core import facts
 from lanewise.frontends.namespace import Namespace
-from lanewise.frontends.syntax import Document, field, parts
-from lanewise.frontends.typescript.parsing import name_or_string
+from lanewise.frontends.syntax import Document, field, parts, token
+from lanewise.frontends.typescript.parsing import declared_by, name_or_string
 
 _SOURCE_SUFFIXES = {".js": ".ts", ".mjs": ".mts", ".cjs": ".cts"}
 
@@ -35,6 +35,19 @@ def imported_by(document: Document, clause: Node, module: str) -> Iterator[tuple
     else:
         for specifier, name, alias in specifiers(document, clause):
             yield alias, facts.Import(document.span(specifier), module, (name,))
+
+
+def exported_by(document: Document, statement: Node) -> Iterator[str]:
+    """The names that a statement exports, other than `default`."""
+    if statement.type != "export_statement" or token(statement, "default"):
+        return
+    for part in parts(statement):
+        if part.type in ("export_clause", "namespace_export"):
+            yield from (name for name, _ in imported_by(document, part, "") if name != "default")
+        elif part.type in ("lexical_declaration", "variable_declaration"):
+            yield from map(document.text, declared_by(part))
+        elif name := part.child_by_field_name("name"):
+            yield document.text(name)
 
 
 def specifiers(document: Document, clause: Node) -> Iterator[tuple[Node, str, str]]:

@@ -13,12 +13,12 @@ from lanewise.frontends.namespace import MARKERS, Entry, Marked, Marker, Namespa
 from lanewise.frontends.references import constant_binding, item_binding
 from lanewise.frontends.syntax import field, parts, token
 from lanewise.frontends.terms import TypeAlias
-from lanewise.frontends.types import alias_binding, annotated_constant
+from lanewise.frontends.types import alias_binding, ascribed, scalar_of
 from lanewise.frontends.typescript.annotations import declare_type_parameters, term
 from lanewise.frontends.typescript.changes import changes_in
 from lanewise.frontends.typescript.expressions import arguments_of, asserted_type, printable
 from lanewise.frontends.typescript.functions import read_function
-from lanewise.frontends.typescript.imports import bind_imports, imported_by, specifiers
+from lanewise.frontends.typescript.imports import bind_imports, exported_by, imported_by, specifiers
 from lanewise.frontends.typescript.parsing import (
     FUNCTIONS,
     dotted,
@@ -69,6 +69,7 @@ class _TopLevel:
         for node in statements:
             if node.type == "export_statement":
                 self._export(node)
+        self._names.exports = {name for node in statements for name in exported_by(self._document, node)}
         for place in changes_in(self._document, root, self._changeable):
             self._change(self._document.text(place), self._document.span(place))
 
@@ -114,6 +115,8 @@ class _TopLevel:
             entry = known.get(name) or facts.Opaque(self._document.span(leaf), "a variable of host code")
             self._names.bind(name, entry)
             constant = entry.value if isinstance(entry, facts.Constant) else None
+            while isinstance(constant, facts.Ascribed):
+                constant = constant.value
             if not is_const or isinstance(constant, facts.Tuple | facts.Global):
                 self._changeable.add(name)
             if is_const and isinstance(constant, facts.Global):
@@ -141,17 +144,19 @@ class _TopLevel:
         if marker := self._marker(inner):
             return self._marked(span, marker, inner)
         path = dotted(self._document, inner)
-        if path and path[-1] != "length":
+        context = Context(self._names)
+        written = annotation or asserted_type(context, value)
+        if path and path[-1] != "length" and not (written and scalar_of(context, term(context, written))):
             entry = self._names.another_name(span, path)
             if not isinstance(entry, facts.Constant):
                 return entry
-        return self._constant(span, value, annotation or asserted_type(Context(self._names), value))
+        return self._constant(span, value, annotation)
 
     def _constant(self, span: Span, node: Node, annotation: Node | None) -> Entry:
         context = Context(self._names)
         value = printable(context, node)
         if annotation:
-            value = annotated_constant(context, value, term(Context(self._names), annotation))
+            value = ascribed(context, value, term(Context(self._names), annotation))
         return constant_binding(context, span, value)
 
     def _marker(self, node: Node) -> Marker | None:
@@ -182,8 +187,10 @@ class _TopLevel:
                 self._names.refuse_marker(self._document.span(item), message, "Write them as in `{ block: [16, 16] }`.")
 
     def _export(self, node: Node) -> None:
-        """An exported name is one more binding. Importers see the file's private names too, which does no harm."""
+        """An exported name is one more binding. An import by name reaches the file's private names too."""
         source, value = node.child_by_field_name("source"), node.child_by_field_name("value")
+        if source is not None and token(node, "*"):
+            self._names.forwards.append(facts.Import(self._document.span(node), name_or_string(self._document, source)))
         for clause in parts(node):
             if clause.type in ("export_clause", "namespace_export") and source is not None:
                 for name, binding in imported_by(self._document, clause, name_or_string(self._document, source)):

@@ -1,23 +1,32 @@
 """TypeScript's statements, and the block scopes of its variables."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from tree_sitter import Node
 
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
-from lanewise.core.source import Span
 from lanewise.frontends.context import Context, Variable, refused
 from lanewise.frontends.library import Refusal
+from lanewise.frontends.references import loop_over
 from lanewise.frontends.syntax import field, parts, token, walk
 from lanewise.frontends.types import scalar_of, type_of
 from lanewise.frontends.typescript.annotations import term
-from lanewise.frontends.typescript.expressions import asserted_type, binary, element, expression, method_call, target
-from lanewise.frontends.typescript.ordering import indices_first
+from lanewise.frontends.typescript.expressions import (
+    asserted_type,
+    binary,
+    element,
+    expression,
+    method_call,
+    target,
+    update,
+)
+from lanewise.frontends.typescript.ordering import indices_first, with_updates
 from lanewise.frontends.typescript.parsing import FUNCTIONS, bare, declared_by, leaves_of
 from lanewise.frontends.typescript.spellings import BINARY, RESERVED_WORDS
+from lanewise.frontends.typescript.switches import Case, switch
 
 _CLASSES = ("class_declaration", "abstract_class_declaration", "enum_declaration")
 _REFUSALS = {
@@ -31,15 +40,12 @@ _REFUSALS = {
         Problem.EXCEPTION, "a kernel cannot `throw`", 'Write `gpu.assert(condition, "message")`.'
     ),
     "try_statement": Refusal(Problem.EXCEPTION, "a kernel has no exceptions to catch", "Test for the case with `if`."),
-    "switch_statement": Refusal(
-        Problem.UNSUPPORTED_SYNTAX, "a kernel cannot use `switch`", "Write `if` and `else if`."
-    ),
     "labeled_statement": Refusal(
         Problem.UNSUPPORTED_SYNTAX, "a kernel cannot use labels", "Set a flag, and test it in the outer loop."
     ),
     "for_in_statement": Refusal(
         Problem.UNSUPPORTED_SYNTAX,
-        "a kernel cannot loop with `of` or `in`",
+        "a kernel cannot loop with `in` or `await`",
         "Write `for (let i = 0; i < t.length; i++)` and read `t[i]`.",
     ),
 }
@@ -50,22 +56,29 @@ def _holds_statements(node: Node) -> bool:
     return node.type.endswith(("_statement", "_clause", "_block")) or node.type.startswith("switch_")
 
 
+def _hoisted(node: Node) -> Iterable[Node]:
+    """The names that a `var` declares."""
+    if node.type == "for_in_statement" and token(node, "var"):
+        return leaves_of(field(node, "left"))
+    return declared_by(node) if node.type == "variable_declaration" else ()
+
+
 class BodyReader:
     """Each declaration gets a slot of its own, so that the facts need no scopes."""
 
     def __init__(self, context: Context, parameters: Iterable[str], *, is_kernel: bool) -> None:
         self._context = context
         self._is_kernel = is_kernel
-        self._slots = Counter(parameters)
         self._labels = 0
-        context.variables.update({name: Variable() for name in self._slots})
+        context.slots.update(parameters)
+        context.variables.update({name: Variable() for name in context.slots})
 
     def read(self, body: Node) -> facts.Body:
         context = self._context
         if body.type != "statement_block":
             return self._expression_body(body)
         for node in walk(body, _holds_statements):
-            for name in declared_by(node) if node.type == "variable_declaration" else ():
+            for name in _hoisted(node):
                 if context.document.text(name) not in context.variables:
                     self._declare(name, Variable())
         self._declare_all(parts(body))
@@ -75,16 +88,16 @@ class BodyReader:
         """An arrow function returns its expression, unless that is one of those that can only be statements."""
         statements = tuple(self._effects(node))
         match statements:
-            case [facts.Evaluate(span, value)] if not self._is_kernel and not _gives_nothing(value):
-                return (facts.Return(span, value),)
+            case [*ahead, facts.Evaluate(span, value)] if not self._is_kernel and not _gives_nothing(value):
+                return (*ahead, facts.Return(span, value))
         return statements
 
     def _declare(self, node: Node, variable: Variable) -> None:
         context, name = self._context, self._context.document.text(node)
         if name in context.variables.maps[0]:
             context.refuse(Problem.SYNTAX, node, f"`{name}` is already declared here", "Choose another name.")
-        variable.slot = self._slots[name]
-        self._slots[name] += 1
+        variable.slot = context.slots[name]
+        context.slots[name] += 1
         context.variables[name] = variable
 
     def _declare_all(self, statements: Iterable[Node]) -> None:
@@ -139,12 +152,15 @@ class BodyReader:
             case "statement_block":
                 yield from self._block(node)
             case "if_statement":
-                yield self._if(node)
+                yield from self._if(node)
+            case "switch_statement":
+                yield from self._switch(node)
+            case "for_in_statement" if token(node, "of") and not token(node, "await"):
+                yield from self._for_of(node)
             case "for_statement":
                 yield from self._for(node)
             case "while_statement" | "do_statement":
-                condition = expression(context, field(node, "condition"))
-                yield facts.While(span, condition, self._loop_body(node), test_first=node.type == "while_statement")
+                yield self._while(node)
             case "break_statement" | "continue_statement" if not parts(node):
                 yield context.jump(node, node.children[0].type)
             case "break_statement" | "continue_statement":
@@ -175,13 +191,6 @@ class BodyReader:
                         self._declare_refused(clause.child_by_field_name("parameter"))
                         body = self._block(field(clause, "body"))
                     yield facts.If(invalid.span, ((invalid, body),))
-            case "switch_statement":
-                cases = parts(field(node, "body"))
-                with context.in_loop():
-                    body = self._block_of(
-                        node, [each for case in cases for each in case.children_by_field_name("body")]
-                    )
-                yield facts.While(invalid.span, invalid, body, test_first=False)
             case "for_in_statement":
                 with self._scope():
                     self._declare_refused(field(node, "left"))
@@ -190,7 +199,8 @@ class BodyReader:
     def _declarator(self, node: Node, keyword: str) -> Iterator[facts.Statement]:
         context, span = self._context, self._context.span(node)
         pattern, initial = field(node, "name"), node.child_by_field_name("value")
-        value = initial and expression(context, initial)
+        ahead, value = self._value(initial) if initial else ([], None)
+        yield from ahead
         if initial is None and (keyword == "const" or pattern.type != "identifier"):
             value = context.refuse(Problem.SYNTAX, node, "this declaration needs a value")
         declared = self._declared_type(node)
@@ -233,11 +243,9 @@ class BodyReader:
             if node.type == "sequence_expression":
                 pending += reversed(parts(node))
             else:
-                yield from indices_first(self._effect(node), self._temporary)
-
-    def _temporary(self, span: Span) -> facts.Local:
-        self._slots["index"] += 1
-        return facts.Local(span, "index", self._slots["index"] - 1)
+                ahead, effect = with_updates(self._context, partial(self._effect, node))
+                yield from ahead
+                yield from indices_first(self._context, effect)
 
     def _effect(self, node: Node) -> facts.Statement:
         context, span = self._context, self._context.span(node)
@@ -260,36 +268,75 @@ class BodyReader:
                 help = f"Write `x = x {operator} y`." if operator != "??" else "Remove it."
                 return refused(context.refuse(Problem.UNSUPPORTED_SYNTAX, node, f"a kernel has no `{operator}=`", help))
             case "update_expression":
-                intrinsic = "add" if field(node, "operator").type == "++" else "sub"
-                return facts.Assign(
-                    span, (target(context, field(node, "argument")),), facts.Number(span, "1"), intrinsic
-                )
+                return update(context, node)
         if found := method_call(context, node, "set"):
             array, arguments = found
             place = element(context, node, array, arguments[:-1])
             return facts.Assign(span, (place,), expression(context, arguments[-1]) if arguments else place)
         return facts.Evaluate(span, expression(context, node))
 
-    def _if(self, node: Node) -> facts.If:
+    def _value(self, node: Node) -> tuple[list[facts.Statement], facts.Expression]:
+        """An expression, after the statements that must run ahead of it."""
+        return with_updates(self._context, partial(expression, self._context, node))
+
+    def _if(self, node: Node) -> Iterator[facts.Statement]:
+        ahead, first = self._value(field(node, "condition"))
         branches = []
         rest: Node | None = node
         while rest is not None and rest.type == "if_statement":
-            condition = expression(self._context, field(rest, "condition"))
+            condition = first if rest is node else expression(self._context, field(rest, "condition"))
             branches.append((condition, self._block(field(rest, "consequence"))))
             clause = rest.child_by_field_name("alternative")
             rest = clause and parts(clause)[0]
-        return facts.If(self._context.span(node), tuple(branches), () if rest is None else self._block(rest))
+        yield from ahead
+        yield facts.If(self._context.span(node), tuple(branches), () if rest is None else self._block(rest))
+
+    def _switch(self, node: Node) -> Iterator[facts.Statement]:
+        context = self._context
+        ahead, value = self._value(field(node, "value"))
+        subject, clauses = context.temporary(value.span, "subject"), parts(field(node, "body"))
+        bodies = [[each for each in clause.children_by_field_name("body") if not each.is_extra] for clause in clauses]
+        cases = []
+        with self._scope(each for body in bodies for each in body), context.in_loop():
+            for clause, body in zip(clauses, bodies, strict=True):
+                label = clause.child_by_field_name("value")
+                read = label and expression(context, label), context.nested(clause, partial(self._statements, body))
+                cases.append(Case(context.span(label or clause.children[0]), *read))
+        yield from ahead
+        yield facts.Assign(value.span, (subject,), value)
+        yield switch(context, context.span(node), subject, cases)
 
     def _for(self, node: Node) -> Iterator[facts.Statement]:
-        context, span = self._context, self._context.span(node)
-        start, test, step = field(node, "initializer"), field(node, "condition"), node.child_by_field_name("increment")
+        start, step = field(node, "initializer"), node.child_by_field_name("increment")
         with self._scope([start]):
             yield from (
                 self._statement(start) if start.type.endswith(("_declaration", "_statement")) else self._effects(start)
             )
-            condition = facts.Boolean(span, True) if test.type == "empty_statement" else expression(context, test)
-            advance = () if step is None else tuple(self._effects(step))
-            yield facts.While(span, condition, self._loop_body(node), advance)
+            yield self._while(node, step)
+
+    def _while(self, node: Node, step: Node | None = None) -> facts.While:
+        span, test = self._context.span(node), field(node, "condition")
+        always = facts.Boolean(span, True)
+        ahead, condition = ([], always) if test.type == "empty_statement" else self._value(test)
+        advance, body = () if step is None else tuple(self._effects(step)), self._loop_body(node)
+        if node.type == "do_statement":
+            return facts.While(span, condition, body, tuple(ahead), test_first=False)
+        if not ahead:
+            return facts.While(span, condition, body, advance)
+        leave = facts.If(span, ((condition, ()),), (facts.Break(span),))
+        return facts.While(span, always, (*ahead, leave, *body), advance)
+
+    def _for_of(self, node: Node) -> facts.Body:
+        context, pattern, keyword = self._context, field(node, "left"), node.child_by_field_name("kind")
+        sequence = expression(context, field(node, "right"))
+        with self._scope():
+            names = list(leaves_of(pattern)) if keyword and keyword.type != "var" else []
+            for name in names:
+                self._declare(name, Variable())
+            item = target(context, pattern)
+            for variable in context.variables.maps[0].values():
+                variable.constant = keyword is not None and keyword.type == "const"
+            return loop_over(context, context.span(node), sequence, item, self._loop_body(node))
 
 
 def _typed_locals(

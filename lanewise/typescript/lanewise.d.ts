@@ -51,6 +51,7 @@ interface Indexed<E, Item, Indices extends number[]> {
   /** The first extent. */
   readonly length: number;
   [index: number]: Item;
+  [Symbol.iterator](): Iterator<Item>;
   /** An element. Unlike `t[i][j]`, it is never `undefined` to `noUncheckedIndexedAccess`. */
   at(...index: Indices): E;
   set(...indexAndValue: [...Indices, E]): void;

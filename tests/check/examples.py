@@ -70,7 +70,7 @@ EXAMPLES = {
     ),
     Problem.EXCEPTION: bodies("a[i] = 1\nraise ValueError", "a[i] = 1;\nthrow 1;"),
     Problem.STRING: bodies('a[i] = "one"', 'a[i] = "one";'),
-    Problem.OBJECT: bodies("a[i] = a.size.width", "const p = { x: 1 };\na[i] = 1;"),
+    Problem.OBJECT: bodies("a[i] = a.width", "const p = { x: 1 };\na[i] = 1;"),
     Problem.CLOSURE: bodies("f = lambda x: x\na[i] = 1", "const f = (x: number) => x;\na[i] = 1;"),
     Problem.ANY_TYPE: parameters("x: Any", "x: any", "from typing import Any"),
     Problem.ASYNC: bodies("a[i] = await a[i]", "a[i] = await a[i];"),

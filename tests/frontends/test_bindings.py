@@ -111,8 +111,9 @@ def test_library_names_follow_bindings(reader, above, source, meaning):
     ("reader", "source", "binding"),
     [
         (python, "X: Final[int] = 1 << 4", "Constant(shl(1, 4))"),
-        (python, "X: float64 = 0.1", "Constant(Cast(float64, 0.1))"),
+        (python, "X: float64 = 0.1", "Constant(Ascribed(float64, 0.1))"),
         (python, "Y = X = (1, Z)", "Constant(Tuple([1, @Z]))"),
+        (python, "X = [1]\nY = np.array(X)\nZ = X[0], len(X), [y for y in X], X + X", "Constant(Tuple([1]))"),
         (python, "Y, X = 1, 2", "Constant(2)"),
         (python, "Y, X = SHAPE", "Constant(@SHAPE[1])"),
         (python, "X = 1\nif __name__ == '__main__':\n    X = 2", "Constant(1)"),
@@ -130,8 +131,8 @@ def test_library_names_follow_bindings(reader, above, source, meaning):
         ),
         (python, "import pathlib\nX = load(pathlib.Path(__file__).with_name('b.ts'))", "Import(./b.ts)"),
         (python, "import os.path\nX = load(os.path.join(os.path.dirname(__file__), 'b.ts'))", "Import(./b.ts)"),
-        (typescript, "export const X: int32 = 1 << 4", "Constant(shl(1, 4))"),
-        (typescript, "const X = 0.1 as float64", "Constant(Cast(float64, 0.1))"),
+        (typescript, "export const X: number = 1 << 4", "Constant(shl(1, 4))"),
+        (typescript, "const X = 0.1 as float64", "Constant(Ascribed(float64, 0.1))"),
         (typescript, "const X = [1, Z] as const", "Constant(Tuple([1, @Z]))"),
         (typescript, "const [, X] = [1, 2]", "Constant(2)"),
         (typescript, "let X = 1; function f(X) { X++ } { let X; X = 2 }", "Constant(1)"),
@@ -167,7 +168,21 @@ def test_bindings(reader, source, binding):
                 "class X: pass",
             )
         ],
-        *[(python, source) for source in ("if y:\n    X = 1", "X = f(1)", "X = [1, 2]", "X = load(name)")],
+        *[(python, source) for source in ("if y:\n    X = 1", "X = f(1)", "X = [0] * 2", "X = load(name)")],
+        *[
+            (python, f"X = [[1], [2]]\n{change}")
+            for change in (
+                "X[0] = 2",
+                "X[0][0] += 2",
+                "y, X[0] = z",
+                "del X[0]",
+                "X.append(2)",
+                "X[0].sort()",
+                "Y = X\nY[0] = 2",
+                "random.shuffle(X)",
+                "def f():\n    X[:] = []",
+            )
+        ],
         *[
             (typescript, f"let X = 1; {change}")
             for change in (

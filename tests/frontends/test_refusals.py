@@ -21,7 +21,7 @@ PYTHON = {
     "any-type": ["x: Any", "x: Tensor[Any, 3]", "x: Tensor[float32, Any]"],
     "async": ["await a", "yield a", "async for i in range(3): pass"],
     "reference-type": ["x: Ref[float32]", "x: memoryview"],
-    "unmarked-call": ["c = sum(t)", "c = range(3)", "c = math.hypot(a, b)", "open(a)"],
+    "unmarked-call": ["c = sum(t)", "c = range(3)", "c = math.cbrt(a)", "open(a)"],
     "unknown-name": ["c = gpu.globalid(0)", "c = math.gamma(a)"],
     "bad-arguments": [
         "c = round(a, 2)",
@@ -46,13 +46,14 @@ PYTHON = {
         "c = a @ b",
         "c @= a",
         "c = (x := 1)",
-        "c = a in t",
+        "c = a in range(3)",
+        "c = a < b in t",
         "c = a is b",
         "del a",
         "import os",
         "a, *b = t",
         "c = min(*t)",
-        "for x in t: c = x",
+        "for j, x in enumerate(t): c = x",
         "while a: pass\nelse: c = 1",
         "match a:\n    case x: c = x",
     ],
@@ -76,7 +77,7 @@ TYPESCRIPT = {
     "any-type": ["let x: any", "let x: unknown", "c = a as any", "c = <any>a"],
     "async": ["await a"],
     "reference-type": ["let x: Ref<float32>", "let x: ptr<float32>"],
-    "unmarked-call": ["c = Math.random()", "c = Math.hypot(a, b)"],
+    "unmarked-call": ["c = Math.random()", "c = Math.cbrt(a)"],
     "unknown-name": ["c = gpu.global_id(0)", "c = Math.sine(a)", "console.table(a)"],
     "comma-index": ["c = t[a, b]", "t[a, b] = c"],
     "bad-index": ["c = t.at()", "t.set(a)"],
@@ -85,7 +86,12 @@ TYPESCRIPT = {
     "unset-variable": ["{ c = a; let a = 1 }", "let x = x"],
     "bad-type": ["let x: Tensor<float32, 2>", "let x: int32 | float32", "let x: Tensor<float32, [-1]>"],
     "unsupported-syntax": [
-        "c = a++",
+        "c = t[a]++",
+        "c = a++ + a",
+        "t[a++] = t[a++]",
+        "c = b && a++",
+        "c = b ? a++ : 0",
+        "if (b) {} else if (a++) {}",
         "c = (a = 1) + 1",
         "c = (a, b)",
         "c = a ?? b",
@@ -95,8 +101,9 @@ TYPESCRIPT = {
         "const [, x] = t",
         "c = t.set(0, 1)",
         "c = a + <number>b < c",
-        "for (const x of t) c = x",
-        "switch (a) { case 1: c = 1; break }",
+        "for (const x in t) c = x",
+        "switch (a) { case 1: c = 1; case 2: c++ }",
+        "while (b) switch (a) { case 1: if (b) break; continue }",
         "x: for (;;) break x",
         "debugger",
     ],
@@ -170,7 +177,7 @@ def test_help(reader, source, help):
 
 
 def test_one_run_reports_them_all():
-    in_python = python_kernel("try:\n    c = [a] + 'x'\nexcept E:\n    raise\nfor x in t:\n    c = x.y")
-    in_typescript = typescript_kernel("try { c = new A() + 'x' } finally { throw 1 }\nfor (const x of t) c = a.y")
+    in_python = python_kernel("try:\n    c = [a] + 'x'\nexcept E:\n    raise\nfor x in zip(t):\n    c = x.y")
+    in_typescript = typescript_kernel("try { c = new A() + 'x' } finally { throw 1 }\nfor (const x in t) c = a.y")
     expected = ["exception", "allocation", "string", "exception", "unsupported-syntax", "object"]
     assert codes(in_python) == codes(in_typescript) == expected

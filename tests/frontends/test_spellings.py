@@ -89,7 +89,7 @@ def test_python(source, meaning):
         ),
         ("t.set(a, b, t.at(b, a))", "t[a, b] = t[b, a]"),
         ("gpu.local(float32, [4])", "local(float32, Tuple([4]))"),
-        ("c = (a as int32) + <number>b + (c satisfies number)", "c = add(add(a, b), c)"),
+        ("c = (a as int32) + <number>b + (c satisfies number)", "c = add(add(Ascribed(int32, a), b), c)"),
         (r"console.log(`${a}\t\u{41}\x42\q`, 'é\n', b)", r"print('<a>\tABq', 'é\n', b)"),
         ("console.log(a + b + ' and ' + a + b)", "print('<add(a, b)> and <a><b>')"),
         ("console.log('%d%% of %s, %f', a, 'b')", "print('<a>% of b, %f')"),
@@ -102,7 +102,7 @@ def test_python(source, meaning):
         ("return\na", "Return(); a"),
         (
             "let x: int32, y = 0 as float64",
-            "Declare(x, type=int32, fresh=True); Declare(y, type=float64, fresh=True); y = 0",
+            "Declare(x, type=int32, fresh=True); Declare(y, type=float64, fresh=True); y = Ascribed(float64, 0)",
         ),
         ("const [x, y] = t.shape", "Declare(x, fresh=True); Declare(y, fresh=True); Tuple([x, y]) = shape(t)"),
         ("{ let a = b; c = a } c = a", "Declare(a#1, fresh=True); a#1 = b; c = a#1; c = a"),

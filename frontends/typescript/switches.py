@@ -1,0 +1,71 @@
+"""A `switch`, as a chain of branches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from lanewise.core import facts
+from lanewise.core.catalogue import Problem
+from lanewise.core.source import Span
+from lanewise.frontends.context import Context
+
+
+@dataclass(frozen=True)
+class Case:
+    """The label is None for `default`. A `Break` in the body leaves the switch."""
+
+    span: Span
+    label: facts.Expression | None
+    body: facts.Body
+
+
+def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[Case]) -> facts.Statement:
+    branches: list[tuple[facts.Expression, facts.Body]] = []
+    otherwise: facts.Body = ()
+    tests: list[facts.Expression] = []
+    is_default = False
+    not_default: tuple[facts.Expression, ...] = ()
+    for case in cases:
+        is_default |= case.label is None
+        tests += [facts.Compare(case.span, ("eq",), (subject, case.label))] if case.label else []
+        if case is not cases[-1] and not case.body:
+            continue
+        if case is not cases[-1] and not _always_leaves(case.body):
+            help = "End it with `break`, and repeat the statements that it shares with the next."
+            context.refuse(Problem.UNSUPPORTED_SYNTAX, case.span, "this case falls through into the next", help)
+        matches, body = facts.Logical(case.span, "or", tuple(tests)), _without_last_break(case.body)
+        if is_default:
+            # Its own labels are tried before those of the cases below it.
+            otherwise, not_default = body, (facts.Call(span, "logical_not", (matches,)),) if tests else ()
+        else:
+            branches.append((facts.Logical(case.span, "and", (*not_default, matches)), body))
+        tests, is_default = [], False
+    chain = facts.If(span, tuple(branches), otherwise)
+    exits = {type(each): each.span for each in facts.statements_in((chain,), into_loops=False)}
+    if facts.Break not in exits:
+        return chain
+    if facts.Continue in exits:
+        message = "a `switch` that has a `continue` can `break` only at the end of a case"
+        context.refuse(
+            Problem.UNSUPPORTED_SYNTAX, exits[facts.Break], message, "Put the rest of the case in an `else`."
+        )
+    return facts.While(span, facts.Boolean(span, False), (chain,), test_first=False)
+
+
+def _always_leaves(body: facts.Body) -> bool:
+    return any(
+        all(map(_always_leaves, (*(arm for _, arm in each.branches), each.otherwise)))
+        if isinstance(each, facts.If)
+        else isinstance(each, facts.Break | facts.Continue | facts.Return)
+        for each in body
+    )
+
+
+def _without_last_break(body: facts.Body) -> facts.Body:
+    while body and isinstance(body[-1], facts.Break):
+        body = body[:-1]
+    if not body or not isinstance(last := body[-1], facts.If):
+        return body
+    branches = tuple((test, _without_last_break(arm)) for test, arm in last.branches)
+    return (*body[:-1], replace(last, branches=branches, otherwise=_without_last_break(last.otherwise)))
