@@ -88,7 +88,10 @@ class Ascribed(Node, frozen=True):
 
 
 class Presumed(Node, frozen=True):
-    """`value` takes `name` to be the library's, which is a mistake if one of the file's wildcards binds it anew."""
+    """`value` takes `name` to be the library's, although one of the file's wildcards may bind it anew.
+
+    Where the file does not bind the name at all, a `Call` holds the arguments just as they were written.
+    """
 
     name: str
     value: Expression

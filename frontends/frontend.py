@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lanewise.core import facts
+from lanewise.core.check.limits import deep_stack
 from lanewise.core.errors import CompileError
 from lanewise.core.source import Source
 from lanewise.frontends.library import Dialect
@@ -22,11 +23,12 @@ class TreeFrontend:
 
     def read(self, source: Source, outer: Mapping[str, facts.Binding]) -> facts.Module:
         try:
-            names = Namespace(Document(source), self.dialect, outer)
-            self.bind_names(names)
+            with deep_stack():
+                names = Namespace(Document(source), self.dialect, outer)
+                self.bind_names(names)
+                return names.finish()
         except CompileError as error:
             return facts.Module(source.file, dict(outer), error.diagnostics)
-        return names.finish()
 
     def locate(self, module: str, importer: Path) -> Sequence[Path]:
         return self.candidates(module, importer.parent)

@@ -63,9 +63,9 @@ class Namespace:
         self._own.add(name)
         self.entries[name] = entry
 
-    def change(self, name: str, span: Span, how: str = "changes") -> None:
+    def change(self, name: str, span: Span) -> None:
         """Notes that host code gives a name another value. No one can say which value a kernel should see."""
-        self._unstable.setdefault(name, facts.Opaque(span, f"a variable that host code {how} on line {span.line}"))
+        self._unstable.setdefault(name, facts.Opaque(span, f"a variable that host code may change on line {span.line}"))
 
     def refuse_marker(self, span: Span, message: str, help: str | None = None) -> None:
         self.diagnostics.append(diagnose(Problem.BAD_MARKER, span, message, help))

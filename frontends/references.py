@@ -41,6 +41,8 @@ def reference(context: Context, span: Span, path: tuple[str, ...]) -> facts.Expr
             return context.names.presumed(path[0], facts.Number(span, text))
         case Scalar(dtype):
             return facts.ScalarType(span, dtype)
+        case Refusal() if context.names.wildcards and path[0] not in context.names.entries:
+            return context.names.user_name(span, path)
         case Refusal() as refusal:
             return context.apply(refusal, span, name)
         case Builtin():
@@ -176,10 +178,10 @@ def loop_over(
 
 def constant_binding(context: Context, span: Span, value: facts.Expression) -> facts.Binding:
     """What a top-level name is bound to, given a context that has read nothing but its value."""
-    if context.diagnostics:
-        return facts.Opaque(span, f"made by host code ({context.diagnostics[0].message})")
     if context.invokes:
         return facts.Opaque(span, "a value that host code computes")
+    if context.diagnostics:
+        return facts.Opaque(span, f"made by host code ({context.diagnostics[0].message})")
     return facts.Constant(span, value)
 
 

@@ -58,6 +58,8 @@ def operate(at: Site, intrinsic: str, numbers: Sequence[Number]) -> Number:
             return _extreme(at, intrinsic, numbers)
         case "true_div":
             return _on_floats(at, "div", numbers)
+        case "log_to_base":
+            return _logarithm(at, *numbers)
         case "hypot":
             return _hypot(at, numbers)
         case "fmod":
@@ -118,6 +120,15 @@ def _extreme(at: Site, op: str, numbers: Sequence[Number]) -> Number:
         dtype = arithmetic_dtype(at, numbers)
         numbers = [Scalar(convert(at, number, dtype)) for number in numbers]
     return reduce(lambda a, b: _row(at, op, [a, b]), numbers)
+
+
+def _logarithm(at: Site, x: Number, base: Number | None = None) -> Number:
+    """The common bases have rows of their own, which are more accurate than a quotient."""
+    if base is None or (isinstance(base, Constant) and base.value in (2, 10)):
+        return _on_floats(at, "log" if base is None else "log2" if known(base) == 2 else "log10", [x])
+    dtype = float_dtype([x, base])
+    both = [each if isinstance(each, Constant) else Scalar(convert(at, each, dtype)) for each in (x, base)]
+    return _on_floats(at, "div", [_on_floats(at, "log", [each]) for each in both])
 
 
 def _hypot(at: Site, numbers: Sequence[Number]) -> Number:

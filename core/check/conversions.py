@@ -31,8 +31,7 @@ def mismatch(at: Site, wanted: str, value: Value) -> Refusal:
         return at.refusal(Problem.STRING, message)
     if isinstance(value, View):
         return at.refusal(Problem.TYPE_MISMATCH, message, "Give an index for every dimension to reach an element.")
-    help = None if isinstance(value, Number) else f"Write {wanted} here."
-    return at.refusal(Problem.TYPE_MISMATCH, message, help)
+    return at.refusal(Problem.TYPE_MISMATCH, message, f"Write {wanted} here.")
 
 
 def as_number(at: Site, value: Value) -> Number:
@@ -118,7 +117,11 @@ def convert(at: Site, number: Number, dtype: DType) -> ir.Operand:
     if not isinstance(number, Scalar):
         for value in constants_of(number):
             if not fits(value, dtype):
-                raise at.refusal(Problem.BAD_CONSTANT, f"{Decimal(int(value)):.24g} does not fit in {dtype}")
+                is_mask = dtype.kind is Kind.SIGNED and 0 < value < 2**dtype.bits
+                wrap = (
+                    f"Write {dtype}({int(value):#x}) for the same bits, or cast to a wider type." if is_mask else None
+                )
+                raise at.refusal(Problem.BAD_CONSTANT, f"{Decimal(int(value)):.24g} does not fit in {dtype}", wrap)
     return cast(at, number, dtype)
 
 

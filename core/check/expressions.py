@@ -19,7 +19,7 @@ from lanewise.core.check.conversions import as_number, ascribed, cast, settled, 
 from lanewise.core.check.library import apply_intrinsic, as_dtype, check_usage, joined, printed
 from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
 from lanewise.core.check.merging import choose
-from lanewise.core.check.names import Found, confirm_presumed, resolve, spelling, what_is
+from lanewise.core.check.names import Found, hides_builtin, resolve, spelling, what_is
 from lanewise.core.check.values import (
     NOTHING,
     POISON,
@@ -36,6 +36,7 @@ from lanewise.core.check.values import (
     with_operands,
 )
 from lanewise.core.dtypes import DType
+from lanewise.core.intrinsics import GPU
 from lanewise.core.unit import Unit
 
 _EXACT_ROUNDINGS = {name + suffix: name for name in ("floor", "ceil", "trunc") for suffix in ("", "_to_int")}
@@ -114,8 +115,7 @@ class Evaluator:
             case facts.Ascribed():
                 return self._ascribed(at, node, self.value(node.value, array_name))
             case facts.Presumed():
-                confirm_presumed(at, self.unit, node.name)
-                return self.value(node.value, array_name)
+                return self._presumed(at, node, array_name)
             case facts.Tuple():
                 return _tuple(at, [self.value(item) for item in node.items])
             case facts.Compare():
@@ -261,6 +261,8 @@ class Evaluator:
             raise at.refusal(Problem.BAD_ARGUMENTS, f"`{name}` is a type, and casts one value")
         is_function = isinstance(found.binding, facts.Function) or getattr(found.binding, "is_function", False)
         help = None if is_function else "Only device functions, casts and the built-in functions can be called."
+        if isinstance(found.binding, facts.Import) and node.callee.path[-1] in GPU:
+            help = f"Write gpu.{node.callee.path[-1]}(...)."
         message = f"only a device function can be called, and `{name}` is {what_is(found)}"
         raise self.at(node.callee).refusal(Problem.UNMARKED_CALL, message, help)
 
@@ -286,8 +288,16 @@ class Evaluator:
                 raise at.refusal(Problem.CLOSURE, f"`{name}` is a function, which is not a value", "Call it.")
             case _:
                 problem = Problem.NOT_CONSTANT
-        help = "Pass it as a parameter, or make it a number or a tuple." if problem is Problem.NOT_CONSTANT else None
+        help = None if problem is Problem.UNRESOLVED_IMPORT else "Pass it as a parameter, or define it as a constant."
         raise at.refusal(problem, f"`{name}` is {what_is(found)}, so a kernel cannot use it as a value", help)
+
+    def _presumed(self, at: Site, node: facts.Presumed, array_name: str) -> Value:
+        if not hides_builtin(at, self.unit, node.name):
+            return self.value(node.value, array_name)
+        if not isinstance(node.value, facts.Call):
+            message = f"`{node.name}` is built in, but a `*` import binds it too"
+            raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Import it by name, after the `*`.")
+        return self._invoke(at, facts.Invoke(at.span, facts.Global(at.span, (node.name,)), node.value.arguments))
 
     def _constant(self, at: Site, name: str, unit: Unit, constant: facts.Constant) -> Value:
         context = self.context

@@ -87,11 +87,16 @@ def limit_depth(block: ir.Block, depth: int = 0) -> None:
 
 @contextmanager
 def deep_stack() -> Iterator[None]:
-    """Makes room for `MAX_NESTING` levels, however deep the caller already is. The setting is the whole process's."""
+    """Makes room for `MAX_NESTING` levels, however deep the caller already is.
+
+    The setting is the whole process's, so threads take turns, and one that other code sets meanwhile is kept.
+    """
     with _stack_lock:
         limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + MAX_NESTING * _FRAMES_PER_LEVEL)
+        raised = limit + MAX_NESTING * _FRAMES_PER_LEVEL
+        sys.setrecursionlimit(raised)
         try:
             yield
         finally:
-            sys.setrecursionlimit(limit)
+            if sys.getrecursionlimit() == raised:
+                sys.setrecursionlimit(limit)

@@ -96,7 +96,9 @@ def item(at: Site, items: Items, index: Value) -> Value:
     position = known(number)
     if position is not None and -count <= position < count and (position >= 0 or isinstance(number, Constant)):
         return items.items[int(position)]
-    if isinstance(number, Constant) or not count:
+    if not count:
+        raise at.refusal(Problem.BAD_INDEX, "this tuple is empty", "Give it at least one item.")
+    if isinstance(number, Constant):
         raise at.refusal(Problem.BAD_INDEX, f"this index is outside 0 to {count - 1}", "Give an index in that range.")
     at.context.budget.spend(count, at.span)
     x = convert(at, number, arithmetic_dtype(at, [number]))

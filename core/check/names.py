@@ -55,21 +55,17 @@ def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] 
         raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Define it in one file, and import it from there.")
     if rival := next((each for each in ends if _identity(each) != _identity(ends[0])), None):
         first, second = sorted([ends[0].binding.span, rival.binding.span])
-        raise _ambiguous(at, spelling(name), f"is bound both at {first} and at {second}")
+        message = f"because of a `*`, `{spelling(name)}` is bound both at {first} and at {second}"
+        raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Import the one that you mean by name, after the `*`.")
     return ends[0]
 
 
-def confirm_presumed(at: Site, unit: Unit, name: str) -> None:
-    """Refuses a name that the frontend took to be the library's, if a wildcard gives it another meaning."""
+def hides_builtin(at: Site, unit: Unit, name: str) -> bool:
+    """Whether a wildcard binds a name that the frontend took to be built in. An imported one may not change."""
     if name in unit.facts.bindings:
         resolve(at, unit, facts.Global(at.span, (name,)))
-    elif offered := _offered(at, unit, unit.facts.wildcards, (name,)):
-        raise _ambiguous(at, name, f"is built in, and is also bound at {offered[0].binding.span}")
-
-
-def _ambiguous(at: Site, name: str, how: str) -> Refusal:
-    help = "Import the one that you mean by name, below the `*`, or rename it."
-    return at.refusal(Problem.UNRESOLVED_IMPORT, f"because of a `*`, `{name}` {how}", help)
+        return False
+    return bool(_offered(at, unit, unit.facts.wildcards, (name,)))
 
 
 def _identity(found: Found) -> object:

@@ -68,6 +68,7 @@ _MEMBER_HELP = {
     "dtype": "Name the dtype, or its type parameter.",
     "T": "Swap the indices.",
     "length": "Write `len(t)`.",
+    **dict.fromkeys(("sum", "mean", "min", "max", "dot"), "Write a loop over the elements."),
 }
 
 
@@ -224,8 +225,6 @@ def _call(context: Context, node: Node) -> facts.Expression:
     if path and not named and (special := _special_float(context, node, path, positional)):
         return special
     intrinsic = intrinsic_of(context, path) if path else None
-    if intrinsic in ("min", "max") and len(positional) == 1 and bare(positional[0]).type == "tuple":
-        positional = parts(bare(positional[0]))
     arguments = []
     for position, argument in enumerate(positional):
         read = (

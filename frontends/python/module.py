@@ -63,7 +63,7 @@ class _TopLevel:
         if b"global" in self._document.data:
             self._note_globals(root)
         for place in changes_in(self._document, root, self._lists, self._marked):
-            self._names.change(self._name(place), self._document.span(place), "may change")
+            self._names.change(self._name(place), self._document.span(place))
         note_exports(self._names, root, settled)
 
     def _is_main_guard(self, node: Node) -> bool:

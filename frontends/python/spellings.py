@@ -3,11 +3,8 @@
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
 from lanewise.core.dtypes import DType
-from lanewise.core.intrinsics import Arity
-from lanewise.core.source import Span
 from lanewise.frontends import library
 from lanewise.frontends.library import (
-    Builtin,
     Dialect,
     Meaning,
     Refusal,
@@ -50,22 +47,12 @@ _CONSTANTS: dict[str, Meaning] = {
     "e": Value(library.E),
 }
 
-
-def _log(span: Span, x: facts.Expression, base: facts.Expression | None = None) -> facts.Expression:
-    """The two common bases have rows of their own, which are more accurate than a quotient."""
-    if base is None:
-        return facts.Call(span, "log", (x,))
-    if isinstance(base, facts.Number) and base.text in ("2", "2.0", "10", "10.0"):
-        return facts.Call(span, f"log{base.text.removesuffix('.0')}", (x,))
-    return facts.Call(span, "true_div", (_log(span, x), _log(span, base)))
-
-
 _MATH: dict[str, Meaning] = {
     **library.COMMON_MATH,
     **_CONSTANTS,
     **same_named("exp2 erf fma fmod copysign isnan isinf"),
     **{name: intrinsic(f"{name}_to_int") for name in ("floor", "ceil", "trunc")},
-    "log": Builtin(Arity(1, 2), _log),
+    "log": intrinsic("log_to_base"),
     "tau": Value("6.283185307179586476925286766559005768394"),
     "pow": intrinsic("float_pow"),
     # Unlike `abs`, it gives a float even of an integer.

@@ -1,11 +1,12 @@
 """Finding where host code changes a top-level variable or array."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Set
 
 from tree_sitter import Node
 
-from lanewise.frontends.syntax import Document, field, parts
+from lanewise.frontends.syntax import Document, field, parts, walk
 from lanewise.frontends.typescript.parsing import declared_by, leaves_of, unasserted
 
 _TARGET_FIELDS = {
@@ -13,6 +14,7 @@ _TARGET_FIELDS = {
     "augmented_assignment_expression": "left",
     "update_expression": "argument",
 }
+_READERS = re.compile(r"(console|JSON)\.\w+|\w*Array\.from|Object\.freeze")
 _MUTATORS = frozenset({"push", "pop", "shift", "unshift", "splice", "sort", "reverse", "fill", "copyWithin"})
 
 
@@ -36,6 +38,14 @@ def changes_in(document: Document, root: Node, watched: Set[str]) -> Iterator[No
             ):
                 yield name
         pending += reversed(node.named_children)
+
+
+def handed_to_host(document: Document, root: Node, arrays: Set[str], ignored: Set[Node]) -> Iterator[Node]:
+    """The places that pass one of these arrays to a function that might change it, outside the `ignored` nodes."""
+    for node in walk(root, lambda node: node not in ignored) if arrays else ():
+        if node.type == "call_expression" and not _READERS.fullmatch(document.quote(field(node, "function"))):
+            arguments = map(unasserted, parts(field(node, "arguments")))
+            yield from (each for each in arguments if each.type == "identifier" and document.text(each) in arrays)
 
 
 def _declared_in(node: Node) -> Iterator[Node]:

@@ -15,12 +15,13 @@ from lanewise.frontends.syntax import field, parts, token
 from lanewise.frontends.terms import TypeAlias
 from lanewise.frontends.types import alias_binding, ascribed, scalar_of
 from lanewise.frontends.typescript.annotations import declare_type_parameters, term
-from lanewise.frontends.typescript.changes import changes_in
+from lanewise.frontends.typescript.changes import changes_in, handed_to_host
 from lanewise.frontends.typescript.expressions import arguments_of, asserted_type, printable
 from lanewise.frontends.typescript.functions import read_function
 from lanewise.frontends.typescript.imports import bind_imports, exported_by, imported_by, specifiers
 from lanewise.frontends.typescript.parsing import (
     FUNCTIONS,
+    bare,
     dotted,
     leaves_of,
     name_or_string,
@@ -41,12 +42,20 @@ def bind_names(names: Namespace) -> None:
     _TopLevel(names).read(parse_module(names.document))
 
 
+def _is_read_only(declarator: Node) -> bool:
+    """Whether an array is declared `readonly` or `as const`."""
+    annotation, value = declarator.child_by_field_name("type"), field(declarator, "value")
+    return parts(annotation)[0].type == "readonly_type" if annotation else token(bare(value), "const") is not None
+
+
 class _TopLevel:
     def __init__(self, names: Namespace) -> None:
         self._names = names
         self._document = names.document
         self._functions: dict[str, Node] = {}
         self._changeable: set[str] = set()
+        self._arrays: set[str] = set()
+        self._marked_functions: set[Node] = set()
         self._second_names: dict[str, str] = {}
 
     def read(self, root: Node) -> None:
@@ -71,6 +80,8 @@ class _TopLevel:
                 self._export(node)
         self._names.exports = {name for node in statements for name in exported_by(self._document, node)}
         for place in changes_in(self._document, root, self._changeable):
+            self._change(self._document.text(place), self._document.span(place))
+        for place in handed_to_host(self._document, root, self._arrays, self._marked_functions):
             self._change(self._document.text(place), self._document.span(place))
 
     def _change(self, name: str, span: Span) -> None:
@@ -109,7 +120,7 @@ class _TopLevel:
             name = self._document.text(pattern)
             known[name] = self._value(name, pattern, value, node.child_by_field_name("type"))
         elif value is not None:
-            known.update(self._destructured(pattern, value))
+            known.update(self._destructured(pattern, value, node.child_by_field_name("type")))
         for leaf in leaves_of(pattern):
             name = self._document.text(leaf)
             entry = known.get(name) or facts.Opaque(self._document.span(leaf), "a variable of host code")
@@ -119,10 +130,12 @@ class _TopLevel:
                 constant = constant.value
             if not is_const or isinstance(constant, facts.Tuple | facts.Global):
                 self._changeable.add(name)
+            if isinstance(constant, facts.Tuple) and not _is_read_only(node):
+                self._arrays.add(name)
             if is_const and isinstance(constant, facts.Global):
                 self._second_names[name] = constant.path[0]
 
-    def _destructured(self, pattern: Node, value: Node) -> Iterator[tuple[str, Entry]]:
+    def _destructured(self, pattern: Node, value: Node, annotation: Node | None) -> Iterator[tuple[str, Entry]]:
         """`const { globalId, exp: e } = gpu` and `const [M, N] = [4, 8]`."""
         if pattern.type == "object_pattern" and (path := dotted(self._document, unasserted(value))):
             for item in parts(pattern):
@@ -130,7 +143,7 @@ class _TopLevel:
                 member = (*path, name_or_string(self._document, key))
                 yield self._document.text(name), self._names.another_name(self._document.span(name), member)
         elif pattern.type == "array_pattern":
-            whole = self._constant(self._document.span(pattern), value, None)
+            whole = self._constant(self._document.span(pattern), value, annotation)
             position = 0
             for item in pattern.children:
                 position += item.type == ","
@@ -173,6 +186,7 @@ class _TopLevel:
             help = f"Write `{marker}(function name(...) {{ ... }})`."
             self._names.refuse_marker(self._document.span(call), message, help)
             return facts.Opaque(span, "not a marked function")
+        self._marked_functions.add(function)
         options = dict(self._options(arguments[1])) if arguments[1:] else {}
         return Marked(span, marker, partial(read_function, self._names, function, span, marker, options))
 

@@ -169,9 +169,10 @@ class BodyReader:
                 if not self._labels:
                     context.refuse(Problem.SYNTAX, node, "there is no such label")
             case "return_statement":
-                yield facts.Return(
-                    span, *[expression(context, each) for each in parts(node) if each.type != "undefined"]
-                )
+                given = [each for each in parts(node) if each.type != "undefined"]
+                ahead, value = self._value(given[0]) if given else ([], None)
+                yield from ahead
+                yield facts.Return(span, value)
             case _:
                 yield from self._refuse(node)
 

@@ -31,7 +31,7 @@ def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[C
         tests += [facts.Compare(case.span, ("eq",), (subject, case.label))] if case.label else []
         if case is not cases[-1] and not case.body:
             continue
-        if case is not cases[-1] and not _always_leaves(case.body):
+        if case is not cases[-1] and not any(map(_leaves, case.body)):
             help = "End it with `break`, and repeat the statements that it shares with the next."
             context.refuse(Problem.UNSUPPORTED_SYNTAX, case.span, "this case falls through into the next", help)
         matches, body = facts.Logical(case.span, "or", tuple(tests)), _without_last_break(case.body)
@@ -53,13 +53,14 @@ def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[C
     return facts.While(span, facts.Boolean(span, False), (chain,), test_first=False)
 
 
-def _always_leaves(body: facts.Body) -> bool:
-    return any(
-        all(map(_always_leaves, (*(arm for _, arm in each.branches), each.otherwise)))
-        if isinstance(each, facts.If)
-        else isinstance(each, facts.Break | facts.Continue | facts.Return)
-        for each in body
-    )
+def _leaves(statement: facts.Statement) -> bool:
+    """Whether no path goes on past it. One that was refused may have been a `throw`."""
+    match statement:
+        case facts.If(branches=branches, otherwise=otherwise):
+            return all(any(map(_leaves, arm)) for arm in (*(arm for _, arm in branches), otherwise))
+        case facts.Break() | facts.Continue() | facts.Return() | facts.Evaluate(value=facts.Invalid()):
+            return True
+    return False
 
 
 def _without_last_break(body: facts.Body) -> facts.Body:

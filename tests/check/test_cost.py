@@ -2,9 +2,11 @@
 
 import cProfile
 import pstats
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from check.sources import diagnostics, linked, python
+from check.sources import diagnostics, kernel, linked, python
 
 from lanewise.core import ir
 from lanewise.core.check import check_kernel
@@ -75,3 +77,15 @@ def test_past_a_limit_there_is_a_diagnostic(before, cause, monkeypatch):
     found = diagnostics(python(PARAMETERS, "a[i] = f0(a[i])", before))
     assert {each.code for each in found} == {"kernel-limit"}
     assert any(cause in each.message for each in found)
+
+
+def test_deep_callers_in_several_threads_have_room_for_deep_kernels():
+    source = python(PARAMETERS, "a[i] = f0(a[i])", helpers(3, "return " + "abs(" * 90 + "f{next}(x)" + ")" * 90))
+    limit, expected = sys.getrecursionlimit(), kernel(source).ir
+
+    def from_depth(depth):
+        return from_depth(depth - 1) if depth else kernel(source).ir
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(from_depth, [0, limit - 100] * 2)) == [expected] * 4
+    assert sys.getrecursionlimit() == limit

@@ -135,6 +135,9 @@ def test_library_names_follow_bindings(reader, above, source, meaning):
         (typescript, "const X = 0.1 as float64", "Constant(Ascribed(float64, 0.1))"),
         (typescript, "const X = [1, Z] as const", "Constant(Tuple([1, @Z]))"),
         (typescript, "const [, X] = [1, 2]", "Constant(2)"),
+        (typescript, "const [X, Y]: [int64, number] = [1, 2]", "Constant(Ascribed(int64, 1))"),
+        (typescript, "const X = [1]; console.log(X); const k = kernel(() => f(X))", "Constant(Tuple([1]))"),
+        (typescript, "const X = [1] as const; plot(X)", "Constant(Tuple([1]))"),
         (typescript, "let X = 1; function f(X) { X++ } { let X; X = 2 }", "Constant(1)"),
         (typescript, "const X = 4; type X = typeof X", "Constant(4)"),
         (typescript, "import type { Y as X } from './a'", "Import(./a, path=[Y])"),
@@ -194,7 +197,10 @@ def test_bindings(reader, source, binding):
                 "(X as T)! += 1",
             )
         ],
-        *[(typescript, f"const X = [1]; {change}") for change in ("X[0] = 2", "X.push(2)", "const Y = X; Y[0] = 2")],
+        *[
+            (typescript, f"const X = [1]; {change}")
+            for change in ("X[0] = 2", "X.push(2)", "shuffle(X)", "const Y = X; Y[0] = 2")
+        ],
         *[(typescript, source) for source in ("const X = f(1)", "const X = { a: 1 }", "var X = 1; { var X = 2 }")],
     ],
 )

@@ -26,7 +26,7 @@ PYTHON = {
     "bad-arguments": [
         "c = round(a, 2)",
         "c = int()",
-        "c = max(t)",
+        "c = max()",
         "gpu.global_id(axis=0)",
         "print(a, end='')",
         "for i in range(): pass",

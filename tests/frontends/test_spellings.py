@@ -30,7 +30,7 @@ from lanewise.core.intrinsics import GPU
         ("math.pow(a, b), pow(a, b), math.fmod(a, b)", "Tuple([float_pow(a, b), pow(a, b), fmod(a, b)])"),
         ("math.fabs(a), abs(a)", "Tuple([copysign(a, 1.0), abs(a)])"),
         ("math.isfinite(a)", "Compare([lt], [abs(a), inf])"),
-        ("min(a, b, c), max((a, b))", "Tuple([min(a, b, c), max(a, b)])"),
+        ("min(a, b, c), max((a, b))", "Tuple([min(a, b, c), max(Tuple([a, b]))])"),
         ("t.shape[1], len(t), t[a].shape", "Tuple([shape(t)[1], length(t), shape(t[a])])"),
         ("t[a, b,], t[(a, b)], t[a][b]", "Tuple([t[a, b], t[a, b], t[a][b]])"),
         ("gpu.local(float32, [2, 3])", "local(float32, Tuple([2, 3]))"),

@@ -6,7 +6,8 @@ import pytest
 import lanewise
 
 FILES = {
-    "a.py": "from lanewise import *\nfrom math import pi\nA = SHARED = _HIDDEN = 1\n@device\ndef max(x, y): return 7",
+    "a.py": "from lanewise import *\nfrom math import pi\nA = SHARED = _HIDDEN = 1\n@device\ndef max(x, y): return 7\n"
+    "sum = float = max",
     "b.py": "from c import *\nB = 20\nSHARED = 2\nif __name__ == '__main__':\n    A = min = 0",
     "c.py": "from b import *\nC = 300",
     "listed.py": "from c import *\n__all__ = ['_D', 'C']\n_D = 4000\nA = 5",
@@ -33,7 +34,7 @@ def value_of(folder, imports, expression):
         ("from a import *\nfrom b import *\nfrom elsewhere import *", "min(A + B + C, 999) * bool(2)", 321),
         ("from a import *\nfrom listed import *", "A + C + _D", 4301),
         ("from a import *\nSHARED = 5", "SHARED", 5),
-        ("from a import *\nfrom a import max", "max(1, 2)", 7),
+        ("from a import *", "max(1, 2) + sum(1, 2)", 14),
         ("from math import *\nfrom a import *", "floor(pi)", 3),
         ("from a import A\nfrom a import *", "A", 1),
         ("import b", "b.C", 300),
@@ -47,8 +48,7 @@ def test_a_name_with_one_meaning(tmp_path, imports, expression, expected):
 @pytest.mark.parametrize(
     ("imports", "expression", "words"),
     [
-        ("from a import *", "max(1, 2)", "is built in, and is also bound"),
-        ("from a import *\nM = max(1, 2)", "M", "is built in, and is also bound"),
+        ("from a import *", "float(1)", "is built in, but"),
         ("from a import *\nfrom b import *", "SHARED", "is bound both at"),
         ("A = 5\nfrom a import *", "A", "is bound both at"),
         ("from math import tau as A\nfrom a import *", "int(A)", "is bound both at"),

@@ -115,6 +115,9 @@ def test_logarithms_to_a_base(backend):
     )
     expected = [[math.log(v, base) for base in (2, 10, i + 2)] for i, v in enumerate(x)]
     np.testing.assert_allclose(out, expected, rtol=4e-7)
+    wide = float64([81])
+    PYTHON.run(backend, "x[i] = math.log(x[i], n)", x=wide, n=int32(3))
+    np.testing.assert_allclose(wide, 4, rtol=1e-15)
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
