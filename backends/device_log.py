@@ -6,7 +6,6 @@ shape of a bad access, or the bits of the printed values.
 
 import struct
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -31,6 +30,8 @@ _WORD_BYTES = 8
 class Memory(Protocol):
     """Where a log is kept. Both calls act on its first bytes."""
 
+    address: int
+
     def read(self, size: int) -> bytes: ...
 
     def write(self, data: bytes) -> None: ...
@@ -40,21 +41,19 @@ class Log:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._kernels: list[tuple[Sequence[Site], int]] = []
-        self._lock = threading.Lock()
 
-    def token_for(self, sites: Sequence[Site], thread_rank: int) -> int:
-        with self._lock:
-            self._kernels.append((sites, thread_rank))
-            return len(self._kernels)
+    def arguments_for(self, sites: Sequence[Site], thread_rank: int) -> dict[str, int]:
+        """Enrols a kernel, and gives the values of its "log" and "token" arguments."""
+        self._kernels.append((sites, thread_rank))
+        return {"log": self._memory.address, "token": len(self._kernels)}
 
     def drain(self) -> None:
         """Prints the lines that kernels logged, empties the log, and raises any fault. The device must be idle."""
-        with self._lock:
-            words = self._read(PRINT_RECORDS)
-            if not (words[FAULT_COUNT] or words[PRINTED_WORDS]):
-                return
-            words = self._read(min(PRINT_RECORDS + words[PRINTED_WORDS], WORDS))
-            self._memory.write(bytes(_WORD_BYTES * len(words)))
+        words = self._read(PRINT_RECORDS)
+        if not (words[FAULT_COUNT] or words[PRINTED_WORDS]):
+            return
+        words = self._read(min(PRINT_RECORDS + words[PRINTED_WORDS], WORDS))
+        self._memory.write(bytes(_WORD_BYTES * len(words)))
         sys.stdout.writelines(f"{line}\n" for line in self._printed_lines(words))
         if words[FAULT_COUNT]:
             raise self._fault(words)

@@ -10,6 +10,8 @@ from lanewise.backends.device_log import Site
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.views import Geometry
 
+WARP = 32
+
 Origin = Literal["tensor", "scalar", "extent", "stride", "grid", "log", "token"]
 
 

@@ -4,13 +4,13 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from cuda.bindings import driver as cuda
 
 from lanewise.backends.device_log import WORDS, Log
-from lanewise.backends.manifest import Manifest
+from lanewise.backends.manifest import WARP, Manifest
 from lanewise.backends.nvidia.driver import Buffer, Context, DriverError, Event, call
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
@@ -18,7 +18,6 @@ from lanewise.core.errors import LaunchError
 from lanewise.core.launch.views import Device, Geometry
 from lanewise.core.plugins.contract import Artifacts, Executable, Launcher
 
-_WARP = 32
 _SLOT = 8  # bytes for each argument
 _PACKING = {
     DType.INT32: "i4x",
@@ -48,6 +47,8 @@ class NvidiaConnection:
         self._context = Context(device)
         self._build = build
         self._log: Log | None = None
+        # Kernels that write the log are launched under this lock, so that none is running while the log is read.
+        self._log_lock = threading.Lock()
 
     def load(self, artifacts: Artifacts) -> Executable:
         context = self._context
@@ -62,17 +63,17 @@ class NvidiaConnection:
             call(cuda.cuFuncSetAttribute, function, limit, binary.shared_bytes)
         logging = {}
         if any(argument.origin == "log" for argument in manifest.arguments):
-            self._log = self._log or Log(self._log_buffer)
-            logging = {
-                "log": self._log_buffer.address,
-                "token": self._log.token_for(manifest.sites, manifest.thread_rank),
-            }
+            with self._log_lock:
+                self._log = self._log or Log(self.upload(bytes(_SLOT * WORDS)))
+                logging = self._log.arguments_for(manifest.sites, manifest.thread_rank)
         return partial(self._launcher, binary, function, logging)
 
     def synchronize(self) -> None:
         self._context.call(cuda.cuCtxSynchronize)
         if self._log:
-            self._log.drain()
+            with self._log_lock:
+                self._context.call(cuda.cuCtxSynchronize)
+                self._log.drain()
 
     def upload(self, data: bytes) -> Buffer:
         buffer = Buffer(self._context, len(data))
@@ -89,16 +90,12 @@ class NvidiaConnection:
         except DriverError as error:
             raise LaunchError(f"the address {address:#x} is not in any GPU's memory") from error
 
-    @cached_property
-    def _log_buffer(self) -> Buffer:
-        return self.upload(bytes(_SLOT * WORDS))
-
     def _is_capturing(self, stream: int) -> bool:
         return bool(self._context.call(cuda.cuStreamIsCapturing, stream))
 
     def _launcher(self, binary: Binary, function: object, logging: dict[str, int], geometry: Geometry) -> Launcher:
         manifest, context = binary.manifest, self._context
-        programs, threads, shared = manifest.programs(geometry.grid), _WARP * manifest.warps, binary.shared_bytes
+        programs, threads, shared = manifest.programs(geometry.grid), WARP * manifest.warps, binary.shared_bytes
         if programs > DType.INT32.greatest:
             raise LaunchError(f"the grid {geometry.grid} needs {programs} blocks, and the GPU runs fewer than 2^31")
 
@@ -113,7 +110,11 @@ class NvidiaConnection:
             else:
                 value = logging.get(argument.origin) or argument.fixed_value(geometry)
                 struct.pack_into(f"={packing}", slots, _SLOT * place, value)
-        pack, lock, handle = struct.Struct(varying).pack_into, threading.Lock(), int(context.handle)
+        pack, lock, handle = (
+            struct.Struct(varying).pack_into,
+            self._log_lock if logging else threading.Lock(),
+            int(context.handle),
+        )
         get_context, launch_kernel, address_of = cuda.cuCtxGetCurrent, cuda.cuLaunchKernel, ctypes.addressof
 
         def launch(addresses: Sequence[int], scalars: Sequence[float], stream: int) -> None:

@@ -29,16 +29,21 @@ class Barriers:
 
     @contextmanager
     def around(self, loop: Sweep | Repeat) -> Iterator[None]:
-        statements = (effect.statement for effect in form.effects(loop.body))
-        touches = [self._touch(x) for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
+        touches = self._touches(loop)
         self._separate(set(touches))
         earlier = set(self._pending)
         if isinstance(loop, Repeat):
-            # An iteration follows the one before it. A lone access keeps its hardware threads, and so its order.
-            counts = Counter(memory for memory, _ in touches)
+            # An iteration follows the one before it. A lone access keeps its hardware thread, and so its order,
+            # unless a sweep spreads it over many.
+            swept = (touch for step in form.walk(loop.body) if isinstance(step, Sweep) for touch in self._touches(step))
+            counts = Counter(memory for memory, _ in (*touches, *swept))
             self._pending |= {touch for touch in touches if counts[touch[0]] > 1}
         yield
         self._pending |= earlier  # the loop may not have run
+
+    def _touches(self, loop: Sweep | Repeat) -> list[_Touch]:
+        statements = (effect.statement for effect in form.effects(loop.body))
+        return [self._touch(x) for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
 
     def _touch(self, access: ir.Access) -> _Touch:
         return self._memories[access.array], not isinstance(access, ir.Load)

@@ -9,10 +9,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from lanewise.backends.manifest import Manifest
+from lanewise.backends.manifest import WARP, Manifest
 from lanewise.backends.nvidia.connection import Binary
 from lanewise.backends.triton.spelling import signature_name
 from lanewise.core.errors import PluginError
+from lanewise.core.launch.specialisation import ROUND
 from lanewise.core.plugins.contract import Artifacts
 
 # Triton gives every kernel pointers to scratch memory and to a profiler's; ours ask for neither.
@@ -37,7 +38,7 @@ def execute(source: str) -> dict[str, Any]:
 def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
     arguments = manifest.arguments
     signature = {each.name: "*" * each.is_pointer + signature_name(each.dtype) for each in arguments}
-    hints = {(place,): [["tt.divisibility", 16]] for place, each in enumerate(arguments) if each.round}
+    hints = {(place,): [["tt.divisibility", ROUND]] for place, each in enumerate(arguments) if each.round}
     options = {
         "num_warps": manifest.warps,
         "num_stages": manifest.stages,
@@ -54,7 +55,9 @@ def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
 def build_for_nvidia(artifacts: Artifacts, capability: int, shared_limit: int) -> Binary:
     source, manifest = unpack(artifacts)
     for stages in range(manifest.stages, 0, -1):
-        built = compile_for(GPUTarget("cuda", capability, 32), source, msgspec.structs.replace(manifest, stages=stages))
+        built = compile_for(
+            GPUTarget("cuda", capability, WARP), source, msgspec.structs.replace(manifest, stages=stages)
+        )
         if built.metadata.shared <= shared_limit:
             return Binary(built.asm["cubin"], manifest, built.metadata.shared, _SCRATCH_ARGUMENTS)
     raise PluginError(

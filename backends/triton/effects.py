@@ -15,7 +15,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ir import Operand
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Body, Effect, Program
+from lanewise.core.lift.form import Body, Effect, Program, Repeat, Sweep
 from lanewise.core.ops import OPS
 
 
@@ -42,7 +42,8 @@ class EffectPrinter:
         statements = (effect.statement for effect in form.effects(program.body))
         self._written = {x.array for x in statements if isinstance(x, ir.Store | ir.Atomic)}
         self._aliased = assumptions.aliased
-        self.reporter = Reporter(writer, signature, lanes, may_fault=self.may_fault(program.body))
+        has_loops = any(isinstance(step, Sweep | Repeat) for step in program.body)
+        self.reporter = Reporter(writer, signature, lanes, stops_loops=has_loops and self.may_fault(program.body))
         self.barriers = Barriers(writer, program, aliased=assumptions.aliased)
 
     def may_fault(self, body: Body) -> bool:

@@ -6,7 +6,7 @@ from lanewise.backends.manifest import Argument, Origin
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import Assumptions
+from lanewise.core.launch.specialisation import ROUND, Assumptions
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Program
 from lanewise.core.lift.varies import GRID
@@ -62,7 +62,7 @@ class Signature:
         return self._add(("stride", place, dimension), name, dtype, "stride", place, dimension, round=is_round)
 
     def grid_size(self, axis: int) -> Tile:
-        is_round = self._assumptions.axes[axis].multiple_of >= 16
+        is_round = self._assumptions.axes[axis].multiple_of >= ROUND
         return self._add(("grid", axis), f"grid{axis}", DType.INT32, "grid", axis, round=is_round)
 
     def log(self) -> Tile:

@@ -158,9 +158,7 @@ class _Printer:
         size, hints, name = self._tiling.sizes[axis], self._assumptions.axes[axis], self._name(sweep.index, "lane")
         length = self._longest(self._tile(sweep.count), sweep.mask)
         has_dot = any(reduction.result in self._tiling.dots for reduction in sweep.reductions)
-        # Triton turns a product of three dimensions that is summed at once into a dot of lower precision.
-        is_flat = all(len(self._accumulator_axes(sweep, each)) < 3 for each in sweep.reductions)
-        if size > 1 and hints.multiple_of and (hints.at_most or 2 * size) <= size and is_flat and not has_dot:
+        if size > 1 and hints.multiple_of and (hints.at_most or 2 * size) <= size and not has_dot:
             self._tiles[sweep.index] = lanes.open(axis, name, None, length, may_be_empty=bool(sweep.mask))
             self._body(sweep.body)
             totals = [self._term(sweep, reduction) for reduction in sweep.reductions]

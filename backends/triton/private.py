@@ -1,9 +1,8 @@
 """Private arrays, held in registers as a tile with a leading dimension of slots."""
 
-import math
 from collections.abc import Sequence
 
-from lanewise.backends.triton.demands import power_of_two_above
+from lanewise.backends.triton.demands import slots_of
 from lanewise.backends.triton.spelling import bits_dtype, type_name
 from lanewise.backends.triton.writer import Tile, Writer, constant
 from lanewise.core import ir
@@ -19,8 +18,8 @@ class PrivateArray:
         self._dtype = array.dtype
         self._bits = DType.INT32 if array.dtype is DType.BOOL else bits_dtype(array.dtype.computed)
         self._axes = writer.tiling.tiled(GRID)
-        self.shape = [extent for extent in array.dimensions if isinstance(extent, int)]
-        self._slots = power_of_two_above(math.prod(self.shape))
+        self.shape = array.fixed_shape
+        self._slots = slots_of(array)
         zeros = f"tl.zeros({[self._slots, *writer.shape(self._axes)]}, {type_name(self._bits)})"
         self._name = writer.variable(array.name, Tile(zeros, self._bits)).text
 

@@ -12,28 +12,28 @@ from lanewise.core.lift.varies import GRID
 
 
 class Reporter:
-    def __init__(self, writer: Writer, signature: Signature, lanes: Lanes, *, may_fault: bool) -> None:
+    def __init__(self, writer: Writer, signature: Signature, lanes: Lanes, *, stops_loops: bool) -> None:
         self._writer = writer
         self._signature = signature
         self._lanes = lanes
         self.sites: list[Site] = []
         # Loops stop once this is false, since a failed load's zero may be one that they would never get past.
-        self.healthy = writer.variable("healthy", constant(DType.BOOL, True)) if may_fault else None
+        self.healthy = writer.variable("healthy", constant(DType.BOOL, True)) if stops_loops else None
 
     def fault(self, site: Site, suspects: Tile, conditions: Sequence[Tile], values: Sequence[Tile]) -> None:
         """Reports the lowest lane among `suspects` where the conditions, which may vary with further axes, hold too."""
         writer, lanes = self._writer, self._lanes
-        assert self.healthy
         suspects = writer.named("suspects", suspects)
-        if not writer.is_first(suspects, *conditions):
+        holds = lanes.mask(conditions)
+        if not writer.is_first(suspects, holds or suspects):
             return  # an earlier access has reported these same lanes
         with writer.block(f"if {writer.any_of(suspects).text}"):
             # The conditions are reduced before they meet the suspects: a tile over all their axes could be too large.
             others = [axis for axis in lanes.open_axes if axis not in suspects.axes]
-            holds, found = lanes.mask(conditions), self.healthy
+            found = constant(DType.BOOL, True)
             if holds:
                 suspects = writer.named("culprits", writer.apply("and", suspects, writer.reduce("or", holds, others)))
-                found = writer.variable("found", writer.apply("and", found, writer.any_of(suspects)))
+                found = writer.variable("found", writer.any_of(suspects))
             lane: dict[int, Tile] = {}
             for axis in (*sorted(suspects.axes), *sorted(set(others) & {*GRID, *writer.axes(*values)})):
                 among = suspects if axis in suspects.axes else holds if holds and axis in holds.axes else None
@@ -45,7 +45,8 @@ class Reporter:
             known = {lanes.coordinates[axis]: coordinate for axis, coordinate in lane.items()}
             words = [known.get(value) or self._lowest(value, None, lane) for value in values]
             self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, words)
-            writer.assign([(self.healthy, writer.apply("xor", self.healthy, found))])
+            if self.healthy:
+                writer.assign([(self.healthy, writer.apply("and", self.healthy, writer.apply("not", found)))])
 
     def print(self, site: ir.Print, mask: Sequence[Tile], values: Sequence[Tile]) -> None:
         writer, axes = self._writer, self._lanes.open_axes

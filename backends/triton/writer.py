@@ -190,6 +190,9 @@ class Writer:
         dtype = tile.dtype
         for axis in reversed(self.tiling.tiled(set(axes) & set(tile.axes))):
             place, source = tile.axes.index(axis), tile.to(DType.INT32) if dtype is DType.BOOL else tile
+            if op == "add" and dtype.is_float and len(tile.axes) > 2:
+                # Triton would turn a sum taken straight from a product of three dimensions into a TF32 dot.
+                source = self.apply("add", source, 0)
             if op == "add" or (op in ("min", "max") and not dtype.is_float):
                 text = f"tl.{'sum' if op == 'add' else op}({source.text}, {place})"
             else:

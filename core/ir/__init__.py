@@ -71,6 +71,11 @@ class Array(Node, frozen=True):
     device: str | None = None
     contiguous: bool = False
 
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """The shape of an allocated array, all of whose extents are fixed."""
+        return tuple(extent for extent in self.dimensions if isinstance(extent, int))
+
 
 class Scalar(Node, frozen=True):
     name: str

@@ -4,11 +4,18 @@ from msgspec import Struct
 
 Option = bool | int | float | str
 
+ROUND = 16
+"""A number is round if it is a multiple of this."""
+
+
+def power_of_two_above(count: int) -> int:
+    return 1 << (max(count, 1) - 1).bit_length()
+
 
 class TensorHints(Struct, frozen=True):
     """`order` lists the dimensions from the shortest stride to the longest.
 
-    The `round_` sets hold the dimensions whose extent or stride is a multiple of 16. `wide` offsets need 64 bits.
+    The `round_` sets hold the dimensions whose extent or stride is round. `wide` offsets need 64 bits.
     """
 
     order: tuple[int, ...]

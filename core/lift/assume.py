@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import Assumptions, AxisHints, TensorHints
+from lanewise.core.launch.specialisation import ROUND, Assumptions, AxisHints, TensorHints, power_of_two_above
 from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Effect, Program, Sweep
@@ -13,8 +13,7 @@ from lanewise.core.lift.ranges import Ranges, slice_of
 
 # Few distinct hints mean few artifacts: longer axes all look alike, and only these divisors are told apart.
 _LONG_AXIS = 1 << 22
-_ROUND = 16
-_DIVISORS = (256, _ROUND, 1)
+_DIVISORS = (256, ROUND, 1)
 
 
 def deciding_scalars(program: Program) -> tuple[int, ...]:
@@ -39,7 +38,7 @@ def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> As
         proven_indices=frozenset((site, d) for site, each in proofs.items() for d, holds in enumerate(each) if holds),
         natural_divisions=frozenset(id for id, (a, b) in divisions.items() if a.low >= 0 and b.low > 0),
         round_scalars=frozenset(
-            program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % _ROUND == 0
+            program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % ROUND == 0
         ),
         aliased=geometry.aliased,
     )
@@ -52,7 +51,7 @@ def assume_nothing(program: Program) -> Assumptions:
     return Assumptions(tuple(tensors), (AxisHints(),) * (ir.GRID_AXES + len(sweeps)))
 
 
-def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object]]) -> list[bool]:
+def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[int]]) -> list[bool]:
     """Whether each index of an access is sure to be in bounds, or a check's condition to hold."""
     statement = effect.statement
     if isinstance(statement, ir.Print):
@@ -61,7 +60,7 @@ def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object
         operands, limits = [statement.condition], [(1, 1)]
     else:
         operands = list(statement.index)
-        limits = [(0, extent - 1) for extent in shapes[statement.array] if isinstance(extent, int)]
+        limits = [(0, extent - 1) for extent in shapes[statement.array]]
 
     def within(values: Sequence[Interval]) -> list[bool]:
         return [value.within(*limit) for value, limit in zip(values, limits, strict=True)]
@@ -71,7 +70,7 @@ def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[object
 
 
 def _axis_hints(length: Interval) -> AxisHints:
-    at_most = 1 << (max(length.high, 1) - 1).bit_length() if length.high <= _LONG_AXIS else None
+    at_most = power_of_two_above(length.high) if length.high <= _LONG_AXIS else None
     if length.low != length.high or length.low <= 0:
         return AxisHints(at_most)
     divisors = (at_most or _DIVISORS[0], *_DIVISORS)
@@ -84,8 +83,8 @@ def _tensor_hints(layout: Layout) -> TensorHints:
     return TensorHints(
         order=tuple(sorted(dimensions, key=lambda d: (shape[d] <= 1 or strides[d] == 0, abs(strides[d]), -d))),
         unit_strides=frozenset(d for d in dimensions if strides[d] == 1),
-        round_strides=frozenset(d for d in dimensions if strides[d] % _ROUND == 0),
-        round_extents=frozenset(d for d in dimensions if shape[d] % _ROUND == 0),
+        round_strides=frozenset(d for d in dimensions if strides[d] % ROUND == 0),
+        round_extents=frozenset(d for d in dimensions if shape[d] % ROUND == 0),
         aligned=layout.aligned,
         wide=reach > DType.INT32.greatest,
     )

@@ -13,8 +13,8 @@ from lanewise.core.lift.intervals import OPPOSITES
 from lanewise.core.ops import OPS
 from lanewise.core.source import Span
 
-# A longer conjunction stays whole, or a run of early returns would make masks grow with the kernel.
-_MAX_CONJUNCTS = 12
+# Conditions stay whole past this, or a run of early returns would make masks grow with the kernel.
+_MAX_CONJUNCTS = 16
 
 # What the arithmetic of loop bounds needs folded.
 _FOLDED = frozenset({"add", "sub", "mul", "abs", "min", "max", "cast", *OPPOSITES})
@@ -82,12 +82,11 @@ class Builder:
         """The mask with a condition's conjuncts added, or None if the condition never holds."""
         conjuncts: list[Operand] = []
         pending = [condition]
-        for _ in range(2 * _MAX_CONJUNCTS):
-            if pending:
-                term = pending.pop()
-                parts = self._conjuncts(term, span)
-                pending += reversed(parts)
-                conjuncts += [] if parts else [term]
+        while pending and len(mask) + len(conjuncts) + len(pending) < _MAX_CONJUNCTS:
+            term = pending.pop()
+            parts = self._conjuncts(term, span)
+            pending += reversed(parts)
+            conjuncts += [] if parts else [term]
         terms = (*mask, *conjuncts, *pending)
         return None if FALSE in terms else tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
 

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand, Var
@@ -28,7 +28,7 @@ class Slice:
             step for step in steps if _is_tracked(step) and isinstance(step, ir.Apply) and step.op in DIVISIONS
         ]
         self.private_shapes = {
-            step.array.name: step.array.dimensions for step in steps if isinstance(step, ir.Allocate)
+            step.array.name: step.array.fixed_shape for step in steps if isinstance(step, ir.Allocate)
         }
         self.needed: set[Operand] = {step.result for step in self.divisions}
         for step in reversed(steps):
@@ -56,9 +56,13 @@ def _is_tracked(step: Step) -> bool:
     return isinstance(step, ir.Position | ir.Extent | Sweep | Repeat)
 
 
-@lru_cache(maxsize=256)
+_slices: WeakKeyDictionary[Program, Slice] = WeakKeyDictionary()
+
+
 def slice_of(program: Program) -> Slice:
-    return Slice(program)
+    if program not in _slices:
+        _slices[program] = Slice(program)
+    return _slices[program]
 
 
 class Ranges:

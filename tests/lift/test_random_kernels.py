@@ -31,6 +31,6 @@ def outcome(backend, kernel, arguments):
 def test_agrees_with_the_reference(backend, seed):
     source = random_kernel(seed)
     kernel = lanewise.parse(source, language="python").generated
-    largest = {"simulator": 60, "triton-interpreter": 8, "triton": 300}[backend]
+    largest = {"simulator": 64, "triton-interpreter": 8, "triton": 256}[backend]
     expected, actual = (outcome(name, kernel, random_arguments(seed, largest)) for name in ("reference", backend))
     np.testing.assert_equal(actual, expected, err_msg=source)

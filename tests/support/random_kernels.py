@@ -157,10 +157,11 @@ def random_kernel(seed):
     return _HEADER + "\n".join([*generator.lines, "    out[i, j] += x + 3 * y + 7 * z\n"])
 
 
-def random_arguments(seed, largest=20):
+def random_arguments(seed, largest):
     """The same seed gives equal arrays, with the same odd strides."""
     rng = np.random.default_rng(seed)
-    m, n, k = (int(rng.choice([1, 16, 32, *rng.integers(2, limit, 4)])) for limit in (largest, largest, 20))
+    limits = (largest, largest, min(largest, 32))
+    m, n, k = (int(rng.choice([1, limit // 2, limit, *rng.integers(2, limit, 4)])) for limit in limits)
 
     def tensor(dtype, *shape):
         order = rng.permutation(len(shape))

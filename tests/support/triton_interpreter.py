@@ -114,16 +114,15 @@ class _Connection:
     def __init__(self):
         self._words = ctypes.create_string_buffer(8 * device_log.WORDS)
         memory = types.SimpleNamespace(
-            read=lambda size: self._words[:size], write=lambda data: ctypes.memmove(self._words, data, len(data))
+            address=ctypes.addressof(self._words),
+            read=lambda size: self._words[:size],
+            write=lambda data: ctypes.memmove(self._words, data, len(data)),
         )
         self._log = device_log.Log(memory)
 
     def load(self, artifacts):
         source, manifest = compiler.unpack(artifacts)
-        logging = {
-            "log": ctypes.addressof(self._words),
-            "token": self._log.token_for(manifest.sites, manifest.thread_rank),
-        }
+        logging = self._log.arguments_for(manifest.sites, manifest.thread_rank)
         return lambda geometry: functools.partial(
             self._launch, _functions(source)[manifest.function], manifest, logging, geometry
         )

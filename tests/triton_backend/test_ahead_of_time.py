@@ -88,3 +88,33 @@ def test_random_kernels_compile(binary, seed):
     kernel = lanewise.parse(random_kernel(seed), language="python").generated
     shapes = [(40, 20), (20, 50), (40, 20), (20, 50), (40, 50), (40, 50, 20), (8,)]
     assert "generated_kernel" in build(binary, kernel, shapes, (40, 50), [3])
+
+
+def test_atomics_that_sum_products_keep_their_precision():
+    kernel = python_kernel(
+        "a: Tensor[float32, M, K], b: Tensor[float32, K, N], c: Tensor[float32, M, N]",
+        "i, k, j = gpu.global_id(0), gpu.global_id(1), gpu.global_id(2)\ngpu.atomic_add(c, (i, j), a[i, k] * b[k, j])",
+    )
+    assert "mma" not in build("cubin", kernel, [(SIZE, 16), (16, 16), (SIZE, 16)], (SIZE, 16, 16))
+
+
+def test_a_barrier_separates_iterations_that_spread_one_thread_over_many():
+    kernel = python_kernel(
+        "out: Tensor[int32, M, N]",
+        "for t in range(64):\n    for k in range(1024):\n        out[gpu.global_id(0), t + k] = t",
+    )
+    assert "bar.sync" in build("cubin", kernel, [(8, 2048)], (8,))
+
+
+def test_a_loop_that_is_never_entered_compiles():
+    kernel = python_kernel(
+        "x: Tensor[int32, M, N]",
+        """
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        k = 0
+        while i > 0 and k < x.shape[1]:
+            x[i, j] += k
+            k += 1
+        """,
+    )
+    assert "probe_kernel" in build("cubin", kernel, [(1, 64)], (1, 64))

@@ -1,5 +1,7 @@
 """Guards, atomics, private arrays, prints and the order of a thread's own accesses."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from support.sources import python_kernel
@@ -209,3 +211,66 @@ def test_ranges_at_the_ends_of_their_type(backend, dtype):
         kernel, np.array([case[:2] for case in cases], dtype), np.array([case[2] for case in cases], signed), out
     )
     assert out.tolist() == [[len(range(*case)), [0, *range(*case)][-1]] for case in cases]
+
+
+def test_a_later_iteration_overwrites_an_earlier_one(backend):
+    kernel = python_kernel(
+        "v: Tensor[int32, K], out: Tensor[int32, M, N], width: int32",
+        """
+        i = gpu.global_id(0)
+        for t in range(v.shape[0]):
+            for k in range(width):
+                out[i, t + k] = v[t]
+        """,
+    )
+    out = np.zeros((2, 1063), np.int32)
+    backend.run(kernel, np.arange(40, dtype=np.int32), out, 1024)
+    np.testing.assert_array_equal(out, [np.minimum(np.arange(1063), 39)] * 2)
+
+
+def test_a_fault_in_the_longer_of_two_like_loops(backend):
+    kernel = python_kernel(
+        "x: Tensor[int32, K], out: Tensor[int32, N], place: int32, first: int32",
+        """
+        total = 0
+        for k in range(10):
+            if k >= first: total += x[place]
+        for k in range(14):
+            if k >= first: total += x[place]
+        out[gpu.global_id(0)] = total
+        """,
+    )
+    assert fault_of(backend, kernel, np.zeros(4, np.int32), np.zeros(3, np.int32), 100, 12).span.line == 11
+
+
+def test_deeply_nested_conditions(backend):
+    tests = (" and ".join(f"v != {8 * level + term}" for term in range(8)) for level in range(28))
+    nest = "".join(f"{' ' * level}if {test}:\n" for level, test in enumerate(tests))
+    kernel = python_kernel("x: Tensor[int32, N]", f"i = gpu.global_id(0)\nv = x[i]\n{nest}{' ' * 28}x[i] = -1")
+    x = np.array([0, 100, 223, 224, 500], np.int32)
+    backend.run(kernel, x)
+    assert x.tolist() == [0, 100, 223, -1, -1]
+
+
+@pytest.mark.gpu
+def test_faults_from_many_threads_at_once_are_told_apart():
+    torch = pytest.importorskip("torch")
+    names = [f"x{number}" for number in range(4)]
+    kernels = [
+        python_kernel(f"{x}: Tensor[int32, N]", f"{x}[{x}[gpu.global_id(0)]] = 9").compile("triton") for x in names
+    ]
+
+    def faults(number):
+        seen = set()
+        for _ in range(50):
+            kernels[number](torch.full((1,), 10 + number, dtype=torch.int32, device="cuda"))
+            try:
+                lanewise.synchronize()
+            except lanewise.KernelFault as fault:
+                seen.add(fault.message)
+        return seen
+
+    with ThreadPoolExecutor(4) as pool:
+        messages = set().union(*pool.map(faults, range(4)))
+    assert messages
+    assert messages <= {f"thread (0,) writes x{n}[{10 + n}], but x{n} has shape (1,)" for n in range(4)}
