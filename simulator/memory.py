@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lanewise.core.dtypes import DType
-from lanewise.simulator.spellings import NUMPY_DTYPES, Values, bits_of
+from lanewise.simulator.spellings import Values, bits_of, numpy_dtype
 
 
 class Memory(NamedTuple):
@@ -56,7 +56,7 @@ class Placement:
     """A tensor's layout, ready to be laid over any address."""
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        self._dtype, self._shape, self._strides = NUMPY_DTYPES[dtype], shape, strides
+        self._dtype, self._shape, self._strides = numpy_dtype(dtype), shape, strides
         reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
         self._origin = -sum(reach for reach in reaches if reach < 0)
         self._bytes = None if 0 in shape else ctypes.c_char * ((sum(map(abs, reaches)) + 1) * dtype.itemsize)

@@ -16,7 +16,7 @@ from lanewise.core.launch.views import Geometry, Grid
 from lanewise.simulator import atomics
 from lanewise.simulator.lifetimes import Lifetimes, Usage, lifetimes, variables
 from lanewise.simulator.memory import Memory, offsets, outside, within
-from lanewise.simulator.spellings import NUMPY_DTYPES, Values, bits_of, scalar, spelling
+from lanewise.simulator.spellings import Values, bits_of, numpy_dtype, scalar, spelling
 from lanewise.simulator.threads import Halt, Run, Thread, Threads, Transcript, consecutive_box, private_shape, run_boxes
 
 _MOST_LANES = 1 << 14
@@ -123,7 +123,7 @@ class _Interpreter:
                 return [np.int32(self.tensors[name].shape[dimension])]
             case ir.Allocate(array):
                 shape = (*private_shape(array), self.ids.shape[1])
-                self.private[array.name] = Memory.zeros(NUMPY_DTYPES[array.dtype], shape)
+                self.private[array.name] = Memory.zeros(numpy_dtype(array.dtype), shape)
             case ir.Load():
                 flat, where = self._locate(statement, lanes)
                 return [flat[where]]
@@ -166,7 +166,7 @@ class _Interpreter:
 
     def _branch(self, branch: ir.If, lanes: _Lanes) -> Sequence[Values]:
         condition = lanes.spread(lanes.read(branch.condition))
-        results = [np.empty(len(condition), NUMPY_DTYPES[var.dtype]) for var in branch.results]
+        results = [np.empty(len(condition), numpy_dtype(var.dtype)) for var in branch.results]
         for block, taken in ((branch.then, condition), (branch.otherwise, ~condition)):
             chosen = np.flatnonzero(taken)
             if len(chosen):
@@ -176,7 +176,7 @@ class _Interpreter:
         return results
 
     def _loop(self, loop: ir.Loop, outer: _Lanes) -> Sequence[Values]:
-        results = [np.empty(len(outer.numbers), NUMPY_DTYPES[var.dtype]) for var in loop.results]
+        results = [np.empty(len(outer.numbers), numpy_dtype(var.dtype)) for var in loop.results]
         places = np.arange(len(outer.numbers))
         counter = loop.counter
         own = {*loop.carried, *([counter.index] if counter else [])}

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.core.dtypes import DType
@@ -20,14 +19,18 @@ Values = Any
 
 Spelling = Callable[..., Values]
 
-NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
-    dtype: np.dtype(ml_dtypes.bfloat16 if dtype is DType.BFLOAT16 else dtype.value) for dtype in DType
-}
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
+@cache
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    if dtype is DType.BFLOAT16:
+        import ml_dtypes  # noqa: F401  It gives NumPy that name, and is slow to import.
+    return np.dtype(dtype.value)
+
+
 def scalar(dtype: DType, value: float) -> Values:
-    return NUMPY_DTYPES[dtype].type(value)
+    return numpy_dtype(dtype).type(value)
 
 
 def bits_of(x: Values) -> Values:
@@ -70,7 +73,7 @@ def _clz(x: Values) -> Values:
 
 
 def _saturate(target: DType, x: Values) -> Values:
-    dtype, limit = NUMPY_DTYPES[target], float(target.greatest + 1)
+    dtype, limit = numpy_dtype(target), float(target.greatest + 1)
     if x.min() >= target.least and x.max() < limit:
         return x.astype(dtype)
     inside = np.where(np.isnan(x) | (x >= limit), 0, np.maximum(x, target.least))
@@ -78,16 +81,16 @@ def _saturate(target: DType, x: Values) -> Values:
 
 
 def _cast(source: DType, target: DType) -> Spelling:
-    dtype = NUMPY_DTYPES[target]
+    dtype = numpy_dtype(target)
     if source.is_float and target.is_integer:
-        return lambda x: _saturate(target, x.astype(NUMPY_DTYPES[source.computed], copy=False))
+        return lambda x: _saturate(target, x.astype(numpy_dtype(source.computed), copy=False))
     if DType.BFLOAT16 in (source, target):
         return lambda x: x.astype(np.float32, copy=False).astype(dtype, copy=False)
     return lambda x: x.astype(dtype)
 
 
 def _bitcast(source: DType, target: DType) -> Spelling:
-    return lambda x: np.asarray(x).view(NUMPY_DTYPES[target])[()]
+    return lambda x: np.asarray(x).view(numpy_dtype(target))[()]
 
 
 UFUNCS: dict[str, np.ufunc] = {

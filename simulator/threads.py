@@ -1,7 +1,6 @@
 """What both engines do with a grid: cut it into boxes of threads, and report on them in the threads' order."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from lanewise.core import ir
@@ -16,6 +15,7 @@ Run = Callable[[Sequence[Memory], Sequence[Values]], None]
 
 _PRIVATE_BYTES = 4 << 20
 _PRINTING_THREADS = 1 << 12
+_MOST_HELD_LINES = 1 << 18
 _RETRYING_THREADS = 1 << 8
 
 
@@ -61,7 +61,7 @@ def consecutive_box(grid: Sequence[int], lanes: int) -> tuple[int, ...]:
 
 
 class Transcript:
-    """The lines that one box prints. They wait until it ends, since its threads run together."""
+    """The lines that one box prints. Its threads run together, so they wait until it ends, or there are too many."""
 
     def __init__(self) -> None:
         self._lines: list[tuple[Thread, str]] = []
@@ -70,12 +70,13 @@ class Transcript:
         """Each array has one element for each lane that prints."""
         for row in zip(*(column.tolist() for column in (*ids, *operands)), strict=True):
             self._lines.append((row[: len(ids)], printed_line(statement, row[len(ids) :])))
+        if len(self._lines) > _MOST_HELD_LINES:
+            self.flush()
 
     def flush(self) -> None:
         if self._lines:
-            self._lines.sort(key=lambda entry: entry[0])
-            sys.stdout.writelines(f"{line}\n" for _, line in self._lines)
-            self._lines.clear()
+            lines, self._lines = sorted(self._lines, key=lambda entry: entry[0]), []
+            print("\n".join(line for _, line in lines))
 
 
 def run_boxes(
@@ -94,7 +95,11 @@ def run_boxes(
         finally:
             transcript.flush()
     if lowest:
-        raise lowest.fault
+        try:
+            raise lowest.fault
+        finally:
+            # The fault's traceback holds this frame, and a cycle would keep the caller's tensors alive.
+            del lowest
 
 
 def _boxes(grid: Sequence[int], box: Sequence[int]) -> Iterator[tuple[Thread, Thread]]:

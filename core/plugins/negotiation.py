@@ -1,16 +1,19 @@
-"""Compares what a kernel and its options need with what a backend has, before anything is lowered."""
+"""Compares what a kernel and its options need with what a backend has, and checks what the backend gives."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, assert_never
 
+from msgspec.structs import replace
+
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
+from lanewise.core.checked import CheckedKernel
 from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import PluginError
 from lanewise.core.launch.specialisation import Option, Specialisation
 from lanewise.core.plugins import capabilities as ids
-from lanewise.core.plugins.contract import Capabilities
+from lanewise.core.plugins.contract import Artifact, Artifacts, Backend, Capabilities
 from lanewise.core.source import Span
 
 
@@ -99,6 +102,18 @@ def specialisation_for(
             raise PluginError(f"the backend `{backend_id}` has no option `{name}`. Available: {known}. {hint}".rstrip())
         values[name] = _option(f"the option `{name}` of the backend `{backend_id}`", values[name], value)
     return Specialisation(exact, tuple(sorted(values.items())))
+
+
+def lowered(backend_id: str, backend: Backend, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:
+    """A backend's artifacts, once they are seen to be well formed. Hosts find the backend by the id in them."""
+    artifacts = backend.lower(kernel, specialisation)
+    if not isinstance(artifacts, Artifacts):
+        raise PluginError(f"the backend `{backend_id}` gave {type(artifacts).__name__} in place of Artifacts")
+    if not isinstance(artifacts.modules, tuple) or not all(
+        isinstance(module, Artifact) and isinstance(module.content, bytes) for module in artifacts.modules
+    ):
+        raise PluginError(f"the backend `{backend_id}` must give its modules as a tuple, each an Artifact of bytes")
+    return replace(artifacts, backend=backend_id)
 
 
 def _option(subject: str, default: Option, value: object) -> Option:

@@ -45,7 +45,7 @@ class _Lanewise(click.Group):
         except OSError as error:
             _exit_for(error)
         except Exception as error:
-            _exit(_INTERNAL_ERROR, f"internal error in lanewise {__version__}: {type(error).__name__}: {error}")
+            _exit(_INTERNAL_ERROR, _bug_report(error))
 
 
 @click.group(cls=_Lanewise, context_settings={"help_option_names": ["-h", "--help"]})
@@ -62,6 +62,16 @@ def main() -> None:
         cli(prog_name="lanewise")
     except OSError as error:  # while printing help or the version
         _exit_for(error)
+
+
+def _bug_report(error: Exception) -> str:
+    """The place tells a plugin's bug from Lanewise's."""
+    from traceback import extract_tb
+
+    place = extract_tb(error.__traceback__)[-1]
+    return (
+        f"internal error (lanewise {__version__}) at {place.filename}:{place.lineno}: {type(error).__name__}: {error}"
+    )
 
 
 def _exit_for(error: OSError) -> NoReturn:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import click
 import numpy as np
 
-from lanewise.cli.arrays import Array, described, numpy_dtype, random_array, require_memory
+from lanewise.cli.arrays import Array, described, random_array, require_memory
 from lanewise.cli.selection import counted
 from lanewise.core import ir
+from lanewise.runtime.tensors.numpy_arrays import to_numpy
 
 Shape = tuple[int, ...]
 
@@ -54,7 +55,7 @@ def complete(
             array = arguments[name] = random_array(parameter.dtype, shapes[name], shortest, random)
             notes.append(f"{name}: not given, so random {described(array)} (seed {seed})")
         else:
-            array = arguments[name] = np.zeros(shapes[name], numpy_dtype(parameter.dtype))
+            array = arguments[name] = np.zeros(shapes[name], to_numpy(parameter.dtype))
             notes.append(f"{name}: not given, so zeros {described(array)}")
     return arguments, notes
 

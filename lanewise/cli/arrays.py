@@ -9,11 +9,11 @@ from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import click
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.core.dtypes import DType
+from lanewise.runtime.tensors.numpy_arrays import to_numpy
 
 Array = NDArray[Any]
 
@@ -21,10 +21,6 @@ Array = NDArray[Any]
 _STORED_BFLOAT16 = np.dtype("V2")
 _CHUNK = 1 << 20
 _SHOWN = 8
-
-
-def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if dtype is DType.BFLOAT16 else dtype.value)
 
 
 def open_array(name: str, path: Path) -> Array:
@@ -37,15 +33,23 @@ def open_array(name: str, path: Path) -> Array:
     except (ValueError, OverflowError, TypeError, SyntaxError, TokenError, RecursionError) as error:
         raise click.UsageError(f"{name}: {path} is not a whole .npy file of numbers ({error})") from None
     if array.dtype == _STORED_BFLOAT16:
-        array = array.view(ml_dtypes.bfloat16)
+        array = array.view(to_numpy(DType.BFLOAT16))
     if array.dtype.name not in tuple(DType):
         raise click.UsageError(f"{name}: {path} holds {array.dtype}, and the dtypes are {', '.join(DType)}")
     require_memory(array.nbytes)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def is_array_file(path: Path) -> bool:
+    """An empty file counts, as one that `mktemp` made would be."""
+    magic = np.lib.format.MAGIC_PREFIX
+    with path.open("rb") as stream:
+        return path.suffix == ".npy" or stream.read(len(magic)) in (magic, b"")
+
+
 def save_array(array: Array, stream: BinaryIO) -> None:
-    np.save(stream, array.view(_STORED_BFLOAT16) if array.dtype == ml_dtypes.bfloat16 else array, allow_pickle=False)
+    stored = array.view(_STORED_BFLOAT16) if array.dtype.name == DType.BFLOAT16 else array
+    np.save(stream, stored, allow_pickle=False)
 
 
 def require_memory(size: int) -> None:
@@ -56,7 +60,7 @@ def require_memory(size: int) -> None:
 
 def random_array(dtype: DType, shape: tuple[int, ...], below: int, random: np.random.Generator) -> Array:
     """Floats lie in [0, 1]. Integers lie in [1, `below`), where they are good indices and good divisors."""
-    array = np.empty(shape, numpy_dtype(dtype))
+    array = np.empty(shape, to_numpy(dtype))
     for chunk in _chunks(array):
         if dtype.is_float:
             chunk[:] = random.random(chunk.size)

@@ -7,8 +7,9 @@ import click
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import Error
 from lanewise.core.launch.views import Device
+from lanewise.core.ops import ATOMICS, OPS
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.capabilities import FEATURES, IEEE_FLOATS, dtype_id
+from lanewise.core.plugins.capabilities import FEATURES, IEEE_FLOATS, atomic_id, dtype_id, op_id
 from lanewise.core.plugins.contract import Backend, Executor
 
 
@@ -36,6 +37,9 @@ def _describe(backend_id: str) -> Iterator[tuple[str, str]]:
         yield "options", ", ".join(f"{name}={default}" for name, default in capabilities.options.items())
     if lacking := sorted({*FEATURES, *map(dtype_id, DType)} - capabilities.ids):
         yield "lacks", ", ".join(lacking)
+    for prefix, rows, id_of in (("ops", OPS, op_id), ("atomics", ATOMICS, atomic_id)):
+        if absent := [row for row in rows if capabilities.ids.isdisjoint(id_of(row, dtype) for dtype in DType)]:
+            yield "lacks", f"the {prefix} {', '.join(absent)}"
     if IEEE_FLOATS in lacking:
         yield "floats", "NaN, subnormals and rounding may differ from IEEE 754, so --exact is refused"
 
@@ -48,4 +52,6 @@ def _status(backend: Backend) -> str:
         backend.connect(Device(backend.capabilities.device))
     except Error as error:
         return f"cannot run here: {error}"
+    except Exception as error:  # one plugin's bug must not hide the others
+        return f"cannot run here: {type(error).__name__}: {error}"
     return "ready"

@@ -22,7 +22,7 @@ from lanewise.core.errors import CompileError, PluginError
 from lanewise.core.launch.specialisation import Option
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.contract import Export
-from lanewise.core.plugins.negotiation import negotiate, specialisation_for
+from lanewise.core.plugins.negotiation import lowered, negotiate, specialisation_for
 from lanewise.core.source import Span
 from lanewise.driver.sources import in_order
 from lanewise.driver.spans import with_spans
@@ -71,8 +71,10 @@ def build(
         kernels.append(CheckedKernel(_portable(replace(kernel, name=definition.name), file)))
     if diagnostics:
         raise CompileError(in_order(diagnostics))
-    exports = [Export(kernel, specialisation, target.lower(kernel, specialisation)) for kernel in kernels]
+    exports = [Export(kernel, specialisation, lowered(backend, target, kernel, specialisation)) for kernel in kernels]
     files = host.package(name or file.stem, exports)
+    if not isinstance(files, Mapping) or any((type(path), type(files[path])) != (str, bytes) for path in files):
+        raise PluginError(f"the host {host_id} must give a mapping from each path, as a str, to its bytes")
     if outside := [path for path in files if not _is_inside(path)]:
         raise PluginError(f"the host {host_id} asked to write {outside[0]}, which is outside the package")
     _write(files, out)

@@ -1,10 +1,8 @@
 """`lanewise check`"""
 
 import json
-import mmap
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import click
 from msgspec.structs import asdict
 
 from lanewise.cli import FAILED, options
+from lanewise.cli.discovery import names_the_language, passed_on_markers, sources_in
 from lanewise.cli.selection import counted, left_open, require_used, specialised
 from lanewise.core.diagnostics import Diagnostic
 from lanewise.core.dtypes import DType
@@ -22,8 +21,6 @@ from lanewise.driver.modules import Program
 from lanewise.driver.sources import in_order
 
 _JSON_VERSION = 1
-# The marker is recognised by its import, so a file that names none of these modules holds no kernel.
-_LANGUAGE_MODULES = re.compile(rb"lanewise|@tsonic/")
 
 
 @dataclass
@@ -53,7 +50,7 @@ def check(
     if backend is not None:
         registry.backend(backend)
     report = _Report()
-    for file in {os.path.realpath(file): file for path in paths for file in _sources(path)}.values():
+    for file in {os.path.realpath(file): file for path in paths for file in sources_in(path)}.values():
         _check_file(file, report)
     if not report.diagnostics:
         require_used(report.kernels, dtypes, meta)
@@ -66,37 +63,6 @@ def check(
         raise click.exceptions.Exit(FAILED)
 
 
-def _sources(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        registry.frontend_for(path)
-        yield path
-        return
-    suffixes = tuple(suffix for plugin in registry.plugins("frontend") for suffix in plugin.suffixes)
-    for folder, folders, names in os.walk(path, onerror=_raise):
-        folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        files = (Path(folder, name) for name in sorted(names) if name.endswith(suffixes) and not name.startswith("."))
-        yield from filter(_may_hold_kernels, filter(os.path.isfile, files))
-
-
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _is_foreign(folder: Path) -> bool:
-    is_environment = any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
-    return is_environment or folder.name.startswith(".") or folder.name in ("node_modules", "site-packages")
-
-
-def _may_hold_kernels(file: Path) -> bool:
-    try:
-        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return bool(_LANGUAGE_MODULES.search(content))
-    except ValueError:  # it is empty
-        return False
-    except OSError:  # reading it will say why
-        return True
-
-
 def _check_file(file: Path, report: _Report) -> None:
     report.files += 1
     try:
@@ -104,7 +70,8 @@ def _check_file(file: Path, report: _Report) -> None:
     except CompileError as error:
         report.diagnostics += error.diagnostics
         return
-    if program.definitions or _may_hold_kernels(file):
+    report.notes += passed_on_markers(program, file)
+    if program.definitions or names_the_language(file):
         report.diagnostics += program.diagnostics()
         report.kernels += [each for each in program.definitions.values() if each.function.marker == "kernel"]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise.cli import options
 from lanewise.cli.arguments import Shape, complete, shape, size_names
-from lanewise.cli.arrays import Array, described, open_array, save_array, summary
+from lanewise.cli.arrays import Array, described, is_array_file, open_array, save_array, summary
 from lanewise.cli.selection import kernels_in, one_of, require_known, require_used, specialised
 from lanewise.cli.transaction import transaction
 from lanewise.core import ir
@@ -73,6 +73,8 @@ def run(
     # In `--size M=2 N=3`, the second size arrives as a word.
     require_known(texts, list(dict.fromkeys([*definition.survey.parameters, *size_names(checked.ir)])), "a parameter")
     more_sizes = [f"{name}={text}" for name, text in texts.items() if name not in given]
+    if twice := sizes.keys() & (texts.keys() - given.keys()):
+        raise click.UsageError(f"{min(twice)} is given twice")
     sizes |= options.settings(more_sizes, shape, f"NAME=N{_SIZE_HINT}")
     require_known(sizes, size_names(checked.ir), "a dimension or a tensor")
     _require_kinds(checked.ir, given)
@@ -129,6 +131,8 @@ def _save_targets(kernel: ir.Kernel, saves: Mapping[str, Path]) -> dict[str, Pat
     for name, path in targets.items():
         if os.path.lexists(path) and not (path.is_file() and os.access(path, os.W_OK)):
             raise click.UsageError(f"cannot save {name}: {saves[name]} is not a writable file")
+        if path.exists() and not is_array_file(path):
+            raise click.UsageError(f"cannot save {name}: that would replace {saves[name]}, which is not a .npy file")
     if len(set(targets.values())) < len(targets):
         raise click.UsageError("each --save needs a file of its own")
     return targets

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lanewise.copying import Uncopied
 from lanewise.core.catalogue import Problem
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.diagnostics import diagnose
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError, LaunchError
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.contract import Executor
 from lanewise.core.plugins.negotiation import specialisation_for
 from lanewise.driver.definitions import Definition
 from lanewise.runtime import CompiledKernel, dtype_of
+from lanewise.runtime.compiled import executor_of
 
 _PLAIN_DTYPES = {bool: DType.BOOL, int: DType.INT32, float: DType.FLOAT32}
 
@@ -37,14 +38,12 @@ def compile_definition(
         message = f"`{definition.name}` needs a value for the meta {' and '.join(unset)}"
         refusal = diagnose(Problem.MISSING_META, definition.function.span, message)
         raise CompileError(definition.linker.library.quoted([refusal]))
-    backend = registry.backend(backend_id)
-    specialisation_for(backend_id, backend.capabilities, exact, options)
-    if isinstance(backend, Executor):
-        backend.require_toolchain()
+    specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, options)
+    executor_of(backend_id)
     return GenericKernel(definition, compile_for)
 
 
-class GenericKernel:
+class GenericKernel(Uncopied):
     """A kernel with dtype variables. Each call runs the variant that its arguments choose."""
 
     def __init__(self, definition: Definition, compile_for: Callable[[Mapping[str, DType]], CompiledKernel]) -> None:

@@ -47,6 +47,8 @@ class Definition:
             raise CompileError(self.linker.library.quoted(diagnostics))
 
     def checked_meta(self, meta: Mapping[str, object]) -> dict[str, int]:
+        if not isinstance(meta, Mapping):
+            raise PluginError(f'meta= takes names with their integers, as in {{"TILE": 32}}, not {meta!r}')
         known = self.survey.meta
         checked = {}
         for name, value in meta.items():

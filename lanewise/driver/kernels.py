@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
+from lanewise.copying import Uncopied
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import Error, PluginError
 
@@ -20,7 +21,7 @@ class Origin(Protocol):
         """The function, with its names bound to what they mean now."""
 
 
-class Marked:
+class Marked(Uncopied):
     def __init__(self, name: str, origin: Origin) -> None:
         self.name = self.__name__ = name
         self.origin = origin

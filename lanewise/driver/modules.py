@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from lanewise.copying import Uncopied
 from lanewise.core import facts
 from lanewise.core.diagnostics import Diagnostic, did_you_mean
 from lanewise.core.errors import CompileError
@@ -20,13 +21,14 @@ from lanewise.core.unit import Unit
 from lanewise.driver.definitions import Definition
 from lanewise.driver.kernels import DeviceFunction, Kernel
 from lanewise.driver.linker import Linker
-from lanewise.driver.sources import read_source, text_source
+from lanewise.driver.sources import read_source, text_source, unreadable
 
 
 class Program:
     """A source's marked functions, whether or not they are right."""
 
     def __init__(self, source: Source, frontend: Frontend, path: Path) -> None:
+        self.source, self.frontend = source, frontend
         self.linker = Linker(path)
         self.unit: Unit = self.linker.link(source, frontend, path)
         self.definitions = {
@@ -55,7 +57,7 @@ class Loaded:
         return self.definition
 
 
-class Module:
+class Module(Uncopied):
     """The kernels and device functions of one source, as attributes. `kernels` maps names to kernels."""
 
     def __init__(self, program: Program) -> None:
@@ -71,8 +73,6 @@ class Module:
         )
 
     def __getattr__(self, name: str) -> Any:
-        if "_members" not in vars(self):  # a copy that is still being made
-            raise AttributeError(name)
         if name not in self._members:
             raise AttributeError(self._missing(name, self._members))
         return self._members[name]
@@ -82,8 +82,8 @@ class Module:
             raise KeyError(self._missing(name, self.kernels))
         return self.kernels[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.kernels
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
 
     def __dir__(self) -> list[str]:
         return ["kernels", *self._members]
@@ -99,13 +99,22 @@ class Module:
 def load(path: str | os.PathLike[str]) -> Module:
     """Reads a source file afresh. Raises one `CompileError` with everything that is wrong in it.
 
-    A relative path that the working folder lacks is looked for beside the calling file, as an import would be.
+    A relative path may be in the working folder or beside the calling file. It is refused if those are two files.
     """
-    file = Path(path)
-    caller = sys._getframe(1).f_globals.get("__file__")
-    if caller and not os.path.exists(file) and os.path.exists(beside := Path(caller).parent / file):
-        file = beside
-    return Module(Program.read(file))
+    return Module(Program.read(_located(Path(path), sys._getframe(1).f_globals.get("__file__"))))
+
+
+def _located(file: Path, caller: str | None) -> Path:
+    """Parsing the caller always takes the file beside it, so running the caller must never prefer another."""
+    if not caller or not os.path.isfile(beside := Path(os.path.realpath(caller)).parent / file):
+        return file
+    if not os.path.isfile(file):
+        return beside
+    if not os.path.samefile(file, beside):
+        reason = f"it could mean {file.absolute()} or {beside}"
+        help = f"Pass an absolute path, such as Path(__file__).parent / {str(file)!r} or Path.cwd() / {str(file)!r}."
+        raise unreadable(str(file), reason, help=help)
+    return file
 
 
 def parse(text: str, language: str, *, file: str | os.PathLike[str] = "<source>") -> Module:
@@ -113,4 +122,6 @@ def parse(text: str, language: str, *, file: str | os.PathLike[str] = "<source>"
 
     The text acts as if it were saved as `file`, which names it in diagnostics and anchors its imports.
     """
+    if not isinstance(text, str):
+        raise TypeError(f"parse takes source text, not {type(text).__name__}; to read a file, use lanewise.load")
     return Module(Program(text_source(text, str(file)), registry.frontend(language), Path(file)))

@@ -27,16 +27,16 @@ def read_source(path: Path, name: str) -> Source:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise _unreadable(name, "it is not a file")
+            raise unreadable(name, "it is not a file")
         _limit_size(status.st_size, name)
         return Source(name, path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise _unreadable(name, "it is not UTF-8 text", line, "Save the file as UTF-8.") from None
+        raise unreadable(name, "it is not UTF-8 text", line, "Save the file as UTF-8.") from None
     except OSError as error:
-        raise _unreadable(name, error.strerror or str(error)) from None
+        raise unreadable(name, error.strerror or str(error)) from None
     except ValueError as error:
-        raise _unreadable(name, str(error)) from None
+        raise unreadable(name, str(error)) from None
 
 
 def text_source(text: str, name: str) -> Source:
@@ -45,7 +45,7 @@ def text_source(text: str, name: str) -> Source:
     try:
         data = text.encode()
     except UnicodeEncodeError as error:
-        raise _unreadable(name, "it holds a lone surrogate", text.count("\n", 0, error.start) + 1) from None
+        raise unreadable(name, "it holds a lone surrogate", text.count("\n", 0, error.start) + 1) from None
     _limit_size(len(data), name)
     return Source(name, io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read())
 
@@ -56,7 +56,7 @@ def _limit_size(size: int, name: str) -> None:
         raise CompileError([diagnose(Problem.SOURCE_LIMIT, start_of(name), message)])
 
 
-def _unreadable(name: str, reason: str, line: int = 1, help: str | None = None) -> CompileError:
+def unreadable(name: str, reason: str, line: int = 1, help: str | None = None) -> CompileError:
     message = f"cannot read {name}: {reason}"
     return CompileError([diagnose(Problem.UNREADABLE_SOURCE, start_of(name, line), message, help)])
 

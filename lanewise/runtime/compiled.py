@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 
+from lanewise.copying import Uncopied
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.errors import CompileError, LaunchError, PluginError
 from lanewise.core.launch.plan import ScalarParameter, TensorParameter
@@ -25,7 +26,16 @@ from lanewise.runtime.variants import Variants
 _MAX_SIGNATURES = 1024
 
 
-class CompiledKernel:
+def executor_of(backend_id: str) -> Executor:
+    """The backend, if it can run kernels and its toolchain is installed."""
+    backend = registry.backend(backend_id)
+    if not isinstance(backend, Executor):
+        raise PluginError(f"the backend `{backend_id}` only emits code and cannot run it; use `lanewise build`")
+    backend.require_toolchain()
+    return backend
+
+
+class CompiledKernel(Uncopied):
     """Call it with the kernel's arguments, by position or by name. It may be called from several threads at once."""
 
     def __init__(
@@ -40,13 +50,11 @@ class CompiledKernel:
         specialisation = specialisation_for(backend_id, backend.capabilities, exact, options)
         if diagnostics := negotiate(kernel.ir, backend_id, backend.capabilities, exact=exact):
             raise CompileError(diagnostics)
-        if not isinstance(backend, Executor):
-            raise PluginError(f"the backend `{backend_id}` only emits code and cannot run it; use `lanewise build`")
-        backend.require_toolchain()
+        executor = executor_of(backend_id)
 
         self.kernel = kernel
         self.backend_id = backend_id
-        self.devices = Devices.of(backend_id, backend, backend.capabilities.device)
+        self.devices = Devices.of(backend_id, executor, backend.capabilities.device)
         self._variants = Variants(kernel, backend_id, backend, specialisation)
         self._prepared: dict[Hashable, Prepared] = {}
 

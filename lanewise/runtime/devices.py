@@ -106,4 +106,8 @@ def synchronize() -> None:
     if errors:
         for other in errors[1:]:
             errors[0].add_note(f"also: {other}")
-        raise errors[0]
+        try:
+            raise errors[0]
+        finally:
+            # The error's traceback holds this frame, and a cycle would keep the callers' tensors alive.
+            errors.clear()

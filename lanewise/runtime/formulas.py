@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes  # noqa: F401  Gives NumPy the name "bfloat16".
 import numpy as np
 
 from lanewise.core import ir
@@ -14,6 +13,7 @@ from lanewise.core.errors import LaunchError
 from lanewise.core.folding import fold
 from lanewise.core.launch.plan import Plan, ScalarParameter
 from lanewise.runtime.scalars import rounder
+from lanewise.runtime.tensors.numpy_arrays import to_numpy
 
 _MAX_BITS = 1024
 
@@ -94,8 +94,8 @@ def _apply(statement: ir.Apply, operands: Sequence[Any]) -> Any:
         case "cast":
             return first
         case "bitcast":
-            value, stored = (first, dtype.value) if dtype.is_float else (_bits(first, dtype), f"uint{dtype.bits}")
-            return np.array(value, stored).view(statement.result.dtype.value).item()
+            value, stored = (first, to_numpy(dtype)) if dtype.is_float else (_bits(first, dtype), f"uint{dtype.bits}")
+            return np.array(value, stored).view(to_numpy(statement.result.dtype)).item()
         case "popcount":
             return _bits(first, dtype).bit_count()
         case "clz":

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import LaunchError
+from lanewise.runtime.tensors.numpy_arrays import to_numpy
 
 Converter = Callable[[Any], float]
 
@@ -26,7 +26,7 @@ def rounder(dtype: DType) -> Callable[[float], float]:
 
 
 def _to_bfloat16(value: float) -> float:
-    rounded = float(ml_dtypes.bfloat16(rounder(DType.FLOAT32)(value)))
+    rounded = float(to_numpy(DType.BFLOAT16).type(rounder(DType.FLOAT32)(value)))
     if math.isinf(rounded) and not math.isinf(value):
         raise OverflowError
     return rounded
@@ -40,7 +40,7 @@ def _float_converter(name: str, dtype: DType) -> Converter:
     rounded = rounder(dtype)
 
     def convert(value: Any) -> float:
-        if type(value) is not float and not _is_number(value, (int, Real, ml_dtypes.bfloat16)):
+        if type(value) is not float and not (_is_number(value, (int, Real)) or _is_bfloat16(value)):
             raise LaunchError(f"`{name}` must be a number ({dtype}), not {type(value).__name__}")
         try:
             return rounded(float(value))
@@ -68,6 +68,10 @@ def _integer_converter(name: str, dtype: DType) -> Converter:
 def _is_number(value: object, kinds: tuple[type, ...]) -> bool:
     """NumPy does not count its booleans as integers, and does count its durations."""
     return isinstance(value, (*kinds, np.bool_)) and not isinstance(value, np.timedelta64)
+
+
+def _is_bfloat16(value: object) -> bool:
+    return isinstance(value, np.generic) and value.dtype.name == DType.BFLOAT16
 
 
 def _out_of_range(name: str, value: Any, dtype: DType) -> str:

@@ -2,16 +2,16 @@
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
 from lanewise.core.checked import CheckedKernel
-from lanewise.core.errors import PluginError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import Geometry
 from lanewise.core.lift.assume import assume, deciding_scalars
 from lanewise.core.plugins.contract import Artifacts, Backend, Executable, Launcher
+from lanewise.core.plugins.negotiation import lowered
 from lanewise.runtime.devices import Link
 
 _MAX_VARIANTS = 256
@@ -21,12 +21,9 @@ class Variants:
     """`deciding` holds the positions of the scalars whose values can change which variant runs."""
 
     def __init__(self, kernel: CheckedKernel, backend_id: str, backend: Backend, general: Specialisation) -> None:
-        self._kernel = kernel
-        self._backend_id = backend_id
-        self._backend = backend
         self._general = general
         self._lock = threading.Lock()
-        self._lowered = lru_cache(_MAX_VARIANTS)(self._lower)
+        self._lowered = lru_cache(_MAX_VARIANTS)(partial(lowered, backend_id, backend, kernel))
         self._loaded = lru_cache(_MAX_VARIANTS)(_load)
         self._program = kernel.lifted(exact=general.exact) if backend.capabilities.specialises else None
         self.deciding = deciding_scalars(self._program) if self._program else ()
@@ -40,12 +37,6 @@ class Variants:
         # Threads that need the same variant wait for one compilation.
         with self._lock:
             return self._loaded(link, self._lowered(specialisation))(geometry)
-
-    def _lower(self, specialisation: Specialisation) -> Artifacts:
-        artifacts = self._backend.lower(self._kernel, specialisation)
-        if not isinstance(artifacts, Artifacts):
-            raise PluginError(f"the backend `{self._backend_id}` gave {type(artifacts).__name__} in place of Artifacts")
-        return artifacts
 
 
 def _load(link: Link, artifacts: Artifacts) -> Executable:

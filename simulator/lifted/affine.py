@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lanewise.core.dtypes import DType
-from lanewise.simulator.spellings import NUMPY_DTYPES, Spelling, Values, scalar
+from lanewise.simulator.spellings import Spelling, Values, numpy_dtype, scalar
 
 MAX_EXTENT = 1 << 16
 _RAMP = np.arange(MAX_EXTENT, dtype=np.int32)
@@ -26,7 +26,7 @@ class Affine:
 
     def array(self) -> Values:
         if self._array is None:
-            dtype, total = NUMPY_DTYPES[self.dtype], _wrapped(self.dtype, self.base)
+            dtype, total = numpy_dtype(self.dtype), _wrapped(self.dtype, self.base)
             for dimension, (step, extent) in enumerate(zip(self.steps, self.shape, strict=True)):
                 if step:
                     line = _RAMP[:extent].astype(dtype, copy=False).reshape(along(dimension, extent, len(self.shape)))

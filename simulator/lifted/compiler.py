@@ -20,7 +20,7 @@ from lanewise.simulator.lifted.loops import Carry, DivergentLoop, SerialLoop, Sw
 from lanewise.simulator.lifted.tile import Action, Tile
 from lanewise.simulator.lifted.tiling import diverging_axes
 from lanewise.simulator.memory import Memory
-from lanewise.simulator.spellings import NUMPY_DTYPES, UFUNCS, Values, scalar
+from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
 from lanewise.simulator.threads import private_shape
 
 
@@ -135,7 +135,7 @@ class Code:
         return query
 
     def _allocate(self, step: ir.Allocate) -> Action:
-        name, dtype, shape = step.array.name, NUMPY_DTYPES[step.array.dtype], private_shape(step.array)
+        name, dtype, shape = step.array.name, numpy_dtype(step.array.dtype), private_shape(step.array)
         lane_number = self._slot(self._lane_numbers[name])
 
         def allocate(tile: Tile) -> None:

@@ -11,7 +11,7 @@ from lanewise.core.lift.form import Axes
 from lanewise.simulator.lifted.affine import along, counting, dense
 from lanewise.simulator.lifted.masks import among, any_lane, flattened, joint_shape, project
 from lanewise.simulator.lifted.tile import Action, Tile
-from lanewise.simulator.spellings import NUMPY_DTYPES, Values, scalar
+from lanewise.simulator.spellings import Values, numpy_dtype, scalar
 
 _COMPACT_BELOW = 0.75
 
@@ -176,7 +176,7 @@ class DivergentLoop:
         live = np.False_ if terms is None else project(terms, _extents(tile, self.live_axes))
         if loop.count is not None:
             live = live & (dense(values[loop.count]) > 0)
-        results = [np.empty(shape, NUMPY_DTYPES[carry.dtype]) for carry in loop.carried]
+        results = [np.empty(shape, numpy_dtype(carry.dtype)) for carry in loop.carried]
         for carry, result in zip(loop.carried, results, strict=True):
             result[...] = dense(values[carry.initial])
         saved = [values[slot] for slot in self.free]

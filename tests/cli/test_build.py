@@ -1,8 +1,12 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from driver.samples import PYTHON, python_map, write
+
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.contract import CONTRACT_VERSION, Artifact, Artifacts, Plugin
 
 BUILD = "build k.py --backend simulator --host python --out out"
 
@@ -73,3 +77,23 @@ def test_an_interrupted_rebuild_restores_the_last_one(command, monkeypatch):
     monkeypatch.setattr(Path, "replace", interrupted)
     command(f"{BUILD} --name other", 130)
     assert contents("out") == before
+
+
+@pytest.mark.parametrize(
+    ("artifacts", "files", "words"),
+    [
+        ("text", {}, "gave str in place of Artifacts"),
+        (Artifacts("odd", (Artifact(".txt", "text"),)), {}, "each an Artifact of bytes"),
+        (Artifacts("odd", ()), {"a.txt": "text"}, "must give a mapping"),
+        (Artifacts("odd", ()), None, "must give a mapping"),
+    ],
+)
+def test_what_a_plugin_gives_is_checked(command, artifacts, files, words):
+    backend = SimpleNamespace(capabilities=registry.backend("simulator").capabilities, lower=lambda *_: artifacts)
+    host = SimpleNamespace(package=lambda *_: files)
+    with (
+        registry.registered(Plugin("backend", CONTRACT_VERSION, "odd", lambda: backend)),
+        registry.registered(Plugin("host", CONTRACT_VERSION, "odd", lambda: host)),
+    ):
+        assert words in command("build k.py --backend odd --host odd --out out", 2)
+    assert not Path("out").exists()

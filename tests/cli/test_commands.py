@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,34 @@ def test_check_walks_folders_and_leaves_other_peoples_code_alone(command):
     write(Path("src/host.py"), "import lanewise\nprint(undefined)\n")
     assert command("check src src/a.py") == "Checked 2 kernels in 3 files: no errors.\n"
     assert "no errors" in command(f"check {write(Path('broken.ts'), 'let = = (')}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_check_refuses_a_kernel_in_another_encoding(command, encoding):
+    write(Path("src/K.PY"), python_map("x[i]").encode(encoding))
+    write(Path("src/host.py"), "print(1)".encode(encoding))
+    report = json.loads(command("check src --format json", 1))
+    assert {each["span"]["file"] for each in report["diagnostics"]} == {"src/K.PY"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "noted"),
+    [
+        ("a.py", "from prelude import kernel\n@kernel\ndef f(): ...", True),
+        ("a.py", "from prelude import *\n@kernel\ndef f(): ...", True),
+        ("a.py", "import prelude\n@prelude.device\ndef f(): ...", True),
+        ("a.ts", 'import { kernel } from "./prelude.js";\nconst f = kernel(function f() {});', True),
+        ("a.py", "import taichi as ti\n@ti.kernel\ndef f(): ...", False),
+        ("a.py", "def kernel(f): return f\n@kernel\ndef f(): ...", False),
+        ("a.py", "from prelude import device\nd = device('cpu')", False),
+    ],
+)
+def test_check_says_when_a_marker_comes_through_another_file(command, name, text, noted):
+    write(Path("prelude.py"), PYTHON)
+    write(Path("prelude.ts"), 'export { kernel } from "lanewise";')
+    write(Path(name), text)
+    notes = json.loads(command("check . --format json"))["notes"]
+    assert [note.partition(":")[0] for note in notes] == [name] * noted
 
 
 def test_check_reports_each_mistake_once(command):
@@ -96,6 +125,20 @@ def test_backends_version_and_types(command, powerless):
     assert Path(command("types").strip(), "lanewise.d.ts").is_file()
 
 
+class Buggy(Powerless):
+    def require_toolchain(self):
+        raise RuntimeError("no driver")
+
+    def connect(self, device): ...
+
+
+def test_a_backend_with_a_bug_hides_no_other(command):
+    with registry.registered(Plugin("backend", CONTRACT_VERSION, "buggy", Buggy)):
+        buggy, others = command("backends").split("\nsimulator")
+    assert "RuntimeError: no driver" in buggy and "the atomics add, min" in buggy
+    assert "ready" in others and "lacks" not in others
+
+
 def process(*words, **settings):
     return subprocess.run([sys.executable, "-m", "lanewise", *words], stderr=subprocess.PIPE, check=False, **settings)
 
@@ -115,9 +158,32 @@ def test_a_terminal_that_lacks_a_character_gets_an_escape(tmp_path):
     assert b"y[i] = \\u6838" in finished.stdout
 
 
-def test_check_imports_nothing_heavy(tmp_path):
+@pytest.mark.parametrize(
+    ("line", "unneeded"), [("check", {"numpy", "networkx"}), ("run --backend simulator", {"ml_dtypes"})]
+)
+def test_a_command_imports_nothing_heavy_that_it_does_not_need(tmp_path, line, unneeded):
     file = write(tmp_path / "k.py", python_map("x[i]"))
-    finished = process("check", file, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    finished = process(*line.split(), file, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in finished.stderr.decode().splitlines()}
     assert finished.returncode == 0 and "msgspec" in imported
-    assert not imported & {"numpy", "networkx", "triton"}
+    assert not imported & {*unneeded, "triton"}
+
+
+def test_bfloat16_needs_no_import_by_the_user(tmp_path):
+    text = f"{PYTHON}@kernel\ndef f(y: Tensor[float32, 1], a: lanewise.bfloat16): y[0] = a"
+    words = "run", write(tmp_path / "k.py", text), "--backend", "simulator", "a=257"
+    assert process(*words, stdout=subprocess.PIPE).stdout.endswith(b"[256]\n")
+
+
+@pytest.mark.parametrize("reference", ["true", "false"])
+def test_an_endless_kernel_shows_its_lines_and_stops_at_ctrl_c(tmp_path, reference):
+    text = f"{PYTHON}@kernel\ndef f(y: Tensor[int32, int], i: Index):\n    while y[i] >= 0:\n        print(i)"
+    words = "run", write(tmp_path / "k.py", text), "--backend", "simulator", "--option", f"reference={reference}"
+    # A shell's background job ignores Ctrl-C, and its children inherit that.
+    code = "import signal, lanewise.cli; signal.signal(signal.SIGINT, signal.default_int_handler); lanewise.cli.main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", code, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
+        assert b"0\n" in child.stdout
+        child.send_signal(signal.SIGINT)
+        assert (child.communicate()[1], child.returncode) == (b"interrupted\n", 130)

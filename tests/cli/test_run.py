@@ -143,6 +143,7 @@ def test_a_bad_array_file_is_misuse(command, content):
         ("--kernel matmul --size M=2000000000 K=2000000000", "this machine has"),
         ("--kernel matmul a=x.npy", "`a`"),
         ("--save n=n.npy", "n is not a tensor"),
+        ("--kernel matmul --size N=2 N=3", "N is given twice"),
         ("--save y=.", "not a writable file"),
         ("--save y=no/y.npy", "No such file"),
         ("--save y=y.npy --save x=./y.npy", "a file of its own"),
@@ -173,3 +174,12 @@ def test_an_interrupted_save_leaves_nothing(command, monkeypatch):
     monkeypatch.setattr("lanewise.cli.run.save_array", interrupted)
     assert command(f"{RUN} --save y=y.npy", 130).endswith("interrupted\n")
     assert sorted(os.listdir()) == ["k.py", "x.npy"]
+
+
+def test_save_replaces_arrays_and_nothing_else(command):
+    notes, scratch = write(Path("notes.txt"), "mine"), write(Path("scratch"), "")
+    assert "not a .npy file" in command(f"{RUN} --save y=notes.txt", 2)
+    assert notes.read_text() == "mine"
+    for size in (2, 3):
+        command(f"{RUN} --size x={size} --save y=scratch")
+        assert np.load(scratch).shape == (size,)

@@ -1,3 +1,4 @@
+import copy
 from typing import TypeVar
 
 import ml_dtypes
@@ -7,7 +8,9 @@ from driver.samples import X, mapped
 
 import lanewise
 from lanewise import CompileError, Index, LaunchError, PluginError, Tensor, device, float32, gpu, kernel
+from lanewise.core.plugins import registry
 from lanewise.driver import compiling
+from lanewise.testing import fake_backend
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -140,3 +143,18 @@ def test_ir_says_what_is_left_open():
 def test_host_code_cannot_call_device_code(call, words):
     with pytest.raises(lanewise.Error, match=words):
         call()
+
+
+def test_a_generic_kernel_refuses_at_once_a_backend_that_cannot_run():
+    with registry.registered(fake_backend), pytest.raises(PluginError, match="only emits code"):
+        open_ended.compile("fake", meta={"TILE": 1})
+
+
+def test_meta_must_be_a_mapping():
+    with pytest.raises(PluginError, match="names with their integers"):
+        tiled.compile("simulator", meta=32)
+
+
+def test_a_model_that_holds_kernels_can_be_copied():
+    model = [tiled, tiled.compile("simulator"), open_ended.compile("simulator", meta={"TILE": 1})]
+    assert copy.deepcopy(model) == model

@@ -35,7 +35,8 @@ def test_every_public_name_resolves():
 
 def test_a_module_gives_its_kernels_three_ways():
     module = lanewise.parse(python_map("twice(x[i])", "@device\ndef twice(v: float) -> float: return v + v"), "python")
-    assert list(module.kernels) == ["f"]
+    assert list(module.kernels) == list(module) == ["f"]
+    assert "f" in module and "twice" not in module
     assert module.f is module["f"] is module.kernels["f"] is copy.copy(module).f
     assert mapped(module.f) == [2, 4, 6, 8]
     with pytest.raises(AttributeError, match="Did you mean `twice`"):
@@ -96,6 +97,8 @@ def test_what_is_not_a_source_is_refused(tmp_path):
         lanewise.load(write(tmp_path / "k.rs", ""))
     with pytest.raises(PluginError, match="python, typescript"):
         lanewise.parse("", language="rust")
+    with pytest.raises(TypeError, match=r"use lanewise\.load"):
+        lanewise.parse(tmp_path, language="python")
     with pytest.raises(CompileError, match="surrogate"):
         lanewise.parse("# \ud800", language="python")
     with pytest.raises(CompileError, match="larger than"):
@@ -130,6 +133,19 @@ def test_imports_cross_languages_and_may_form_a_cycle(tmp_path):
     file = write(tmp_path / "k.py", python_map("acts.rem(int(x[i]))", 'BASE = 8\nacts = lanewise.load("acts.ts")'))
     assert mapped(lanewise.load(file).f) == [-1, 0, -1, 0]
     assert mapped(execute(file).f) == [-1, 0, -1, 0]
+
+
+def test_a_relative_path_never_means_one_file_to_a_run_and_another_to_a_check(tmp_path, monkeypatch):
+    scale = "export const scale = device(function scale(v: float32) { return v * %d; });"
+    write(tmp_path / "src/acts.ts", TYPESCRIPT + scale % 2)
+    file = write(tmp_path / "src/k.py", python_map("acts.scale(x[i])", 'acts = lanewise.load("acts.ts")'))
+    (link := tmp_path / "link.py").symlink_to(file)
+    for folder in (tmp_path / "src", tmp_path):
+        monkeypatch.chdir(folder)
+        assert mapped(execute(file).f) == mapped(execute(link).f) == mapped(lanewise.load(link).f) == [2, 4, 6, 8]
+    write(tmp_path / "acts.ts", TYPESCRIPT + scale % 3)
+    with pytest.raises(CompileError, match=r"could mean \S+/acts\.ts or \S+/src/acts\.ts"):
+        execute(file)
 
 
 def test_imports_of_host_code_are_never_read(tmp_path):

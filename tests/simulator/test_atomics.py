@@ -7,7 +7,7 @@ import pytest
 
 from lanewise.core.ops import ATOMICS
 from lanewise.simulator.atomics import fetch_and_update, update
-from lanewise.simulator.spellings import NUMPY_DTYPES
+from lanewise.simulator.spellings import numpy_dtype
 
 ONE_AT_A_TIME = {
     "add": operator.add,
@@ -30,7 +30,7 @@ def test_lanes_take_turns_in_order(op, dtype):
     rng = np.random.default_rng(3)
     offsets = contended_offsets(rng)
     draws = rng.normal(size=700) if dtype.is_float else rng.integers(-(2**63), 2**63 - 1, 700)
-    initial, values = np.split(draws.astype(NUMPY_DTYPES[dtype])[: 50 + len(offsets)], [50])
+    initial, values = np.split(draws.astype(numpy_dtype(dtype))[: 50 + len(offsets)], [50])
     expected, found = initial.copy(), []
     fetched, updated = initial.copy(), initial.copy()
     with np.errstate(all="ignore"):
@@ -48,8 +48,8 @@ def test_lanes_take_turns_in_order(op, dtype):
 def test_compare_and_swap_has_the_outcome_of_some_order(dtype):
     rng = np.random.default_rng(4)
     offsets = contended_offsets(rng)
-    expected, new = rng.integers(0, 3, (2, len(offsets))).astype(NUMPY_DTYPES[dtype])
-    memory = rng.integers(0, 3, 50).astype(NUMPY_DTYPES[dtype])
+    expected, new = rng.integers(0, 3, (2, len(offsets))).astype(numpy_dtype(dtype))
+    memory = rng.integers(0, 3, 50).astype(numpy_dtype(dtype))
     replayed = memory.copy()
     old = fetch_and_update("cas", memory, offsets, [expected, new])
     changes = (old == expected) & (old != new)

@@ -1,6 +1,9 @@
 """Memory stays bounded, and offsets stay right, however large the launch."""
 
+import gc
 import tracemalloc
+import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -115,3 +118,17 @@ def test_the_largest_grid_faults_at_once(compiled):
     """
     with pytest.raises(lanewise.KernelFault, match=r"thread \(0, 0, 4\)"):
         compiled(source)(np.zeros(4, np.int32), grid=(2**31 - 1,) * 3)
+
+
+@pytest.mark.parametrize("grid", [4, 5], ids=["success", "fault"])
+def test_a_launch_lets_go_of_its_tensors_at_once(compiled, grid):
+    run, x = compiled("def fill(x: Tensor[int32, int]): x[gpu.global_id(0)] = 1"), np.zeros(4, np.int32)
+    held = weakref.ref(x)
+    gc.disable()
+    try:
+        with suppress(lanewise.KernelFault):
+            run(x, grid=grid)
+        del x
+        assert held() is None
+    finally:
+        gc.enable()

@@ -15,7 +15,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ops import ATOMICS, OPS
 from lanewise.core.plugins.capabilities import derive
 from lanewise.simulator.backend import Simulator
-from lanewise.simulator.spellings import NUMPY_DTYPES, spelling
+from lanewise.simulator.spellings import numpy_dtype, spelling
 
 INTEGERS = [DType.INT32, DType.INT64, DType.UINT32, DType.UINT64]
 FLOATS = [DType.FLOAT32, DType.FLOAT64]
@@ -27,9 +27,9 @@ def apply(op, dtype, rows, to=None):
     to = to or (DType.BOOL if OPS[op].result == "bool" else dtype)
     function = spelling(op, dtype, to)
     with np.errstate(all="ignore"):
-        columns = [np.array(column, NUMPY_DTYPES[dtype]) for column in zip(*rows, strict=True)]
+        columns = [np.array(column, numpy_dtype(dtype)) for column in zip(*rows, strict=True)]
         result = function(*columns)
-        assert result.dtype == NUMPY_DTYPES[to]
+        assert result.dtype == numpy_dtype(to)
         for n in range(0, len(rows), 1 + len(rows) // 150):
             alone = function(*(column[n] for column in columns))
             assert alone.dtype == result.dtype
@@ -159,7 +159,7 @@ def precise_tanh(x):
 
 
 def ulps_between(results, expected, dtype):
-    expected = np.array(expected).astype(NUMPY_DTYPES[dtype])
+    expected = np.array(expected).astype(numpy_dtype(dtype))
     return (np.abs(np.array(results) - expected) / np.spacing(np.abs(expected))).max()
 
 
@@ -168,7 +168,7 @@ def ulps_between(results, expected, dtype):
 def test_math_is_within_its_bound(op, dtype):
     rng, shape = np.random.default_rng(1), (8000, OPS[op].arity)
     samples = rng.uniform(*MATH_DOMAINS[op], shape) * rng.choice([1, 1, 0.1, 1e-3], shape)
-    rows = samples.astype(NUMPY_DTYPES[dtype]).tolist()
+    rows = samples.astype(numpy_dtype(dtype)).tolist()
     reference = {"rsqrt": lambda x: 1 / math.sqrt(x), "tanh": precise_tanh}.get(op) or getattr(math, op)
     assert ulps_between(apply(op, dtype, rows), [reference(*row) for row in rows], dtype) <= OPS[op].ulps
 
@@ -187,7 +187,7 @@ def test_erf_against_its_series_in_sixty_digits():
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_pow_of_a_shared_exponent(dtype):
-    x, power = np.array([-math.inf, -0.0, 4, -3], NUMPY_DTYPES[dtype]), spelling("pow", dtype, dtype)
+    x, power = np.array([-math.inf, -0.0, 4, -3], numpy_dtype(dtype)), spelling("pow", dtype, dtype)
     with np.errstate(all="ignore"):
         assert same(power(x, x.dtype.type(0.5)).tolist(), [math.inf, 0.0, 2.0, math.nan])
         for exponent in (2, 3, 4, 5):

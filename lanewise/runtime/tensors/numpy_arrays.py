@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,13 @@ class NumPyAdapter(Adapter):
 
     def dtype(self, tensor: NDArray[Any]) -> DType:
         return from_numpy(tensor.dtype)
+
+
+def to_numpy(dtype: DType) -> np.dtype[Any]:
+    if dtype is DType.BFLOAT16:
+        # It gives NumPy that name, and takes longer to import than all the rest of a first compile.
+        import_module("ml_dtypes")
+    return np.dtype(dtype.value)
 
 
 @lru_cache(maxsize=64)
