@@ -36,7 +36,7 @@ GPU = {
     **_taking(1, 1, "floor ceil trunc round"),
     **_taking(1, 1, "fract abs sign isnan isinf popcount clz"),
     **_taking(2, 2, "atan2 pow fmod step"),
-    **_taking(1, None, "min max"),  # of numbers, or of one tuple
+    **_taking(2, None, "min max"),
     **_taking(3, 3, "fma clamp mix smoothstep"),
     **COOPERATIVE,
 }
@@ -54,6 +54,7 @@ INTRINSICS = {
     **_taking(1, 1, "length"),  # an array's first extent, or a tuple's size
     **_taking(1, 1, "size"),  # how many elements an array has
     **_taking(2, 2, "is_among"),  # whether a number equals an item of a tuple
+    **_taking(1, None, "min max"),  # also of one tuple
     **_taking(1, None, "hypot"),
     **_taking(1, 2, "log_to_base"),  # the natural logarithm, if no base is given
     **_taking(0, None, "print"),

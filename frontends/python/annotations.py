@@ -1,5 +1,7 @@
 """Python's annotations and type parameters, as terms."""
 
+from dataclasses import replace
+
 from tree_sitter import Node
 
 from lanewise.core import facts
@@ -24,6 +26,9 @@ def term(context: Context, node: Node) -> Term:
     match node.type, parts(node):
         case "generic_type", [name, arguments] if path := dotted(document, name):
             return Name(span, path, tuple(term(context, each) for each in parts(arguments)))
+        case "subscript", [_, *arguments] if any(each.type == "slice" for each in arguments):
+            help = f"Write it as in {context.names.dialect.tensor_example}."
+            return Unusable(span, replace(NOT_A_TYPE, help=help), document.quote(node))
         case "subscript", [name, *arguments] if path := dotted(document, name):
             return Name(span, path, tuple(term(context, each) for each in arguments))
         case "tuple", items:

@@ -6,6 +6,7 @@ indented by its depth, with no comments and nothing inside strings. No token mov
 """
 
 import re
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from lanewise.core.catalogue import Problem
@@ -25,10 +26,14 @@ _CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 
 
 class Layout(NamedTuple):
-    """`depths` maps the offset of each logical line to the number of blocks around it."""
+    """`depths` maps the offset of each logical line to the number of blocks around it.
+
+    `sliced` holds the offset of each `[` that has a slice somewhere within it.
+    """
 
     data: bytes
     depths: dict[int, int]
+    sliced: set[int]
 
 
 class _Open(NamedTuple):
@@ -52,6 +57,7 @@ class _Scanner:
         self._open: list[_Open] = []
         self._indents: list[tuple[int, int]] = []
         self._depths: dict[int, int] = {}
+        self._sliced: set[int] = set()
 
     def scan(self) -> Layout:
         position = self._begin_line(0)
@@ -61,7 +67,7 @@ class _Scanner:
             position = step(position)
         if self._open:
             raise self._never_closed()
-        return Layout(bytes(self._copy), self._depths)
+        return Layout(bytes(self._copy), self._depths, self._sliced)
 
     def _begin_line(self, end_of_last: int) -> int:
         match = _LINE_START.match(self._data, end_of_last)
@@ -108,6 +114,11 @@ class _Scanner:
             self._open.append(_Open("string", start, found, prefix[0].lower() if prefix else b""))
         elif self._open and self._open[-1].kind == "field":
             self._open[-1] = self._open[-1]._replace(kind="spec")
+        else:
+            around = takewhile(
+                lambda each: each.closer == b"]" and each.start not in self._sliced, reversed(self._open)
+            )
+            self._sliced.update(each.start for each in around)
         return end
 
     def _close(self, closer: bytes, start: int) -> None:

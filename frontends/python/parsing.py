@@ -1,5 +1,6 @@
 """Parsing Python, and small questions about its tree."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ SEQUENCES = frozenset(
 )
 DEFINITIONS = frozenset({"function_definition", "class_definition", "decorated_definition"})
 
+_ANNOTATION = re.compile(rb"((?::|->) *)(\w+)(?=\[)")
 _CLAUSES = frozenset(f"{word}_clause" for word in ("elif", "else", "except", "except_group", "finally", "case"))
 _COMPOUND = DEFINITIONS | _CLAUSES | {f"{word}_statement" for word in ("if", "for", "while", "try", "with", "match")}
 _SCOPES = DEFINITIONS | {"lambda"}
@@ -31,8 +33,12 @@ _PATTERNS = SEQUENCES | {"parenthesized_expression", "list_splat_pattern", "list
 
 
 def parse_module(document: Document) -> Node:
-    data, depths = lay_out(document)
+    data, depths, sliced = lay_out(document)
     root = parse(document, "python", data)
+    if root.has_error and sliced:
+        # The grammar allows no slice in an annotation such as `float32[:, :]`, unless a number stands for its name.
+        data = _ANNOTATION.sub(lambda it: it[1] + b"1" * len(it[2]) if it.end() in sliced else it[0], data)
+        root = parse(document, "python", data)
     require_well_formed(document, root)
     _require_same_lines(document, root, depths)
     return root

@@ -1,5 +1,6 @@
 // To tsc, every dtype but `bool` is a number. Widths are the compiler's to check.
 
+/// <reference lib="es2015.iterable" />
 /// <reference path="./foreign.d.ts" />
 
 /** A dtype as a value: calling it casts. */

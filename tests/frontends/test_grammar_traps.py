@@ -170,3 +170,8 @@ def test_columns_count_characters():
     [in_typescript] = diagnostics(typescript("const k = kernel(() => {\n/* é中😀 */ new X() })"))
     assert (in_python.span.line, in_python.span.column, in_python.span.end_column) == (4, 23, 32)
     assert (in_typescript.span.line, in_typescript.span.column, in_typescript.span.end_column) == (3, 11, 18)
+
+
+def test_host_code_may_have_slices_in_its_annotations():
+    above = "def host(a: float32[:, ::1], b: list[int32[:]]) -> float32[:]: return {a: b[1:]}"
+    assert body(python_kernel("c = a", above, "a: Tensor[float32, 2], c")) == "c = a"

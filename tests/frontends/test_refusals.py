@@ -164,6 +164,8 @@ def test_in_a_declaration(reader, source, code):
     [
         (python_kernel, "gpu.globalid(0)", "Did you mean `global_id`?"),
         (python_kernel, "gpu.atomicAdd(t, a, b)", "Did you mean `atomic_add`?"),
+        (python_kernel, "x: float32[:, ::1]", "Write it as in Tensor[float32, M, N]."),
+        (python_kernel, "c = a +\N{NO-BREAK SPACE}b", "Replace it with an ordinary space."),
         (python_kernel, "t.shap", "Did you mean `shape`?"),
         (python_kernel, "for i in reversed(range(a)): pass", "Count down, as in `range(n - 1, -1, -1)`."),
         (typescript_kernel, "gpu.global_id(0)", "Did you mean `globalId`?"),
