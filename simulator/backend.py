@@ -14,7 +14,7 @@ from lanewise.core.ops import ATOMICS
 from lanewise.core.plugins.capabilities import FEATURES, derive
 from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Executable, Launcher
 from lanewise.core.serialise import dump_ir, load_ir
-from lanewise.simulator.lifted.engine import MOST_NESTED_LOOPS, Lifted, loop_depth
+from lanewise.simulator.lifted.engine import MOST_NESTED_LOOPS, Lifted
 from lanewise.simulator.memory import Placement
 from lanewise.simulator.reference import Reference
 from lanewise.simulator.spellings import SPELLED, scalar
@@ -29,7 +29,11 @@ class Settings(msgspec.Struct, frozen=True):
 class Simulator:
     """The backend, its executor and its connection in one, since there is no device to keep state for."""
 
-    capabilities = Capabilities(FEATURES | derive(DType, SPELLED, ATOMICS), options={"reference": False, "check": True})
+    capabilities = Capabilities(
+        FEATURES | derive(DType, SPELLED, ATOMICS),
+        options={"reference": False, "check": True},
+        most_nested_loops=MOST_NESTED_LOOPS,
+    )
 
     def lower(self, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:
         settings = msgspec.convert({"exact": specialisation.exact, **dict(specialisation.options)}, Settings)
@@ -51,8 +55,7 @@ class Simulator:
         code, options = artifacts.modules
         kernel = load_ir(code.content)
         settings = msgspec.json.decode(options.content, type=Settings)
-        unlifted = settings.reference or loop_depth(kernel.body) > MOST_NESTED_LOOPS
-        engine = Reference(kernel) if unlifted else Lifted(kernel, exact=settings.exact)
+        engine = Reference(kernel) if settings.reference else Lifted(kernel, exact=settings.exact)
         scalar_dtypes = [parameter.var.dtype for parameter in kernel.scalars]
 
         def prepare(geometry: Geometry) -> Launcher:

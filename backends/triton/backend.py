@@ -25,6 +25,7 @@ class TritonBackend:
         | capabilities.derive(DType, [*spelling.SPELLINGS, *spelling.CONVERSIONS], spelling.ATOMICS),
         device="cuda",
         specialises=True,
+        most_nested_loops=12,  # Triton 3.6 takes twice as long to compile for each level
     )
 
     def lower(self, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:

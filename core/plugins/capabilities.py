@@ -8,6 +8,7 @@ from lanewise.core.ops import ATOMICS, OPS, Composer, Op
 IEEE_FLOATS = "gpu.float.ieee"
 COUNTED_LOOP = "gpu.control.for"
 CONDITIONAL_LOOP = "gpu.control.while"
+DEEP_LOOPS = "gpu.control.loop-depth"  # lacked past a backend's `most_nested_loops`
 BRANCH = "gpu.control.if"
 PRIVATE_ARRAY = "gpu.memory.private"
 PRINT = "gpu.debug.print"

@@ -60,6 +60,7 @@ class Capabilities:
     device: str = "cpu"
     options: Mapping[str, Option] = field(default_factory=dict)
     specialises: bool = False
+    most_nested_loops: int | None = None
 
 
 class Artifact(Struct, frozen=True):

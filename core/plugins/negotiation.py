@@ -30,6 +30,10 @@ def negotiate(kernel: ir.Kernel, backend_id: str, capabilities: Capabilities, *,
     for need in _needs(kernel, capabilities.ids, exact):
         if need.capability not in capabilities.ids:
             lacking.setdefault(need.capability, need)
+    most = capabilities.most_nested_loops
+    if most is not None and (loop := next(_loops_past(kernel.body, most), None)):
+        help = "Merge some loops into one, and find their variables by division."
+        lacking[ids.DEEP_LOOPS] = _Need(ids.DEEP_LOOPS, f"loops nested more than {most} deep", loop.span, help)
     return tuple(
         diagnose(
             Problem.UNSUPPORTED_BY_BACKEND,
@@ -55,6 +59,15 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
         # A missing dtype already explains every operation on it.
         if not isinstance(statement, ir.Apply | ir.Atomic) or all(need.capability in available for need in dtypes):
             yield from _statement_needs(statement)
+
+
+def _loops_past(block: ir.Block, depth: int) -> Iterator[ir.Loop]:
+    for statement in block.statements:
+        if isinstance(statement, ir.Loop):
+            yield from _loops_past(statement.body, depth - 1) if depth else [statement]
+        elif isinstance(statement, ir.If):
+            yield from _loops_past(statement.then, depth)
+            yield from _loops_past(statement.otherwise, depth)
 
 
 def _dtype(dtype: DType, span: Span) -> _Need:

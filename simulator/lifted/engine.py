@@ -20,12 +20,6 @@ MOST_NESTED_LOOPS = 28
 """Each may take a dimension. NumPy has 64, and gathering rows needs two for each of a tile's."""
 
 
-def loop_depth(block: ir.Block) -> int:
-    loops = (1 + loop_depth(s.body) for s in block.statements if isinstance(s, ir.Loop))
-    branches = (loop_depth(arm) for s in block.statements if isinstance(s, ir.If) for arm in (s.then, s.otherwise))
-    return max((*loops, *branches), default=0)
-
-
 class Lifted:
     def __init__(self, kernel: ir.Kernel, *, exact: bool) -> None:
         program = with_vector_products(lift(kernel, exact=exact))

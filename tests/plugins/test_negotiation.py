@@ -147,3 +147,15 @@ def test_the_fake_host_packages_only_the_fake_backend():
     }
     with pytest.raises(PluginError, match="not `simulator`"):
         FakeHost().package("demo", [export("simulator", registry.backend("simulator"))])
+
+
+@pytest.mark.parametrize(("backend", "most"), [("triton", 12), ("simulator", 28)])
+def test_loops_past_a_backends_depth_are_refused_at_the_first_that_is_too_deep(backend, most):
+    def nest(depth):
+        loops = (f"{' ' * level}for k{level} in range(len(x)):" for level in range(depth))
+        return checked(VECTORS, ID, *loops, f"{' ' * depth}out[i] += x[i]")
+
+    capabilities = registry.backend(backend).capabilities
+    assert lacking(nest(most), capabilities) == []
+    first_line = nest(1).ir.body.statements[-1].span.line
+    assert lacking(nest(most + 2), capabilities) == [("gpu.control.loop-depth", first_line + most)]

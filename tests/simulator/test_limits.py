@@ -88,8 +88,8 @@ def test_a_guarded_contraction_builds_no_cube(compiled):
     assert (c == 600 * ((i + j < 1000) & (i < 500))).all()
 
 
-@pytest.mark.parametrize("depth", [28, 30])
-def test_deeply_nested_loops(compiled, depth):
+def test_loops_nested_to_the_limit(compiled):
+    depth = 28
     loops = [f"{' ' * level}for k{level} in range({1 + (level % 9 == 0)}):" for level in range(depth)]
     head = ["def deep(x: Tensor[int32, int, int], out: Tensor[int32, int]):", "i, total = gpu.global_id(0), 0"]
     lines = [*head, *loops, f"{' ' * depth}total += x[x[k0, k27], i]", "out[i] = total"]
