@@ -7,7 +7,8 @@ _TOKEN = re.compile(r"\w+|\n[ \t]*|[ \t]+|\W")
 _WORDS = """( ) [ ] { } , : ; . = == += ! ? ?. ... * ** / - ~ < > | & @ # // /* \\ ' " ` ${ => -> := 0
     1e9999 09 1j 5n é 中
     if else for in while def return lambda not is None class async await yield del global import from as with try
-    type print const let var function new this null void any typeof export default kernel device gpu Tensor int range"""
+    type print const let var function new this null void any typeof export default kernel device gpu Tensor int range
+    switch case break of ++"""
 _INSERTIONS = [*_WORDS.split(), "\n", "\n    ", "\n\t", " ", "\0", "\f", '"""', "f'{"]
 
 

@@ -11,6 +11,8 @@ from lanewise import Tensor, float32, gpu, int32
 N = TypeVar("N")
 SCALE: Final = 2 ** -3
 WEIGHTS = (0.25, 0.5, 0.25)
+STEPS: list[tuple[int32, ...]] = [(-1, 2), (1, 3)]
+__all__ = ["smooth"]
 Vector = Tensor[float32, N]
 g = gpu
 
@@ -31,6 +33,8 @@ def smooth(x: Vector, counts: "Tensor[int32, Literal[3]]", out: Tensor[float32, 
         window[k] = (x[i + k - 1] *
   SCALE)
         total += window[k] * WEIGHTS[k]
+    for a, b in STEPS:
+        if i + a not in (0, x.size): total += m.hypot(b, m.log(n, 2))
     while total > 1e3:
         total /= 2
         if total != total: break
@@ -67,6 +71,8 @@ export const smooth = lw.kernel(function <N extends number>(
     window.set(k, x.at(i + k - 1) * SCALE);
     total += 0 + window[k]! * WEIGHTS[k]!;
   }
+  let used = 0;
+  for (const w of WEIGHTS) switch (used++) { case 0: case 1: total += w as float32; break; default: continue; }
   do { const i = total as number; total = i / 2; } while (total > 1e3);
   const [value, bucket] = split(total, Infinity);
   gpu.assert(bucket >= 0, "negative");
@@ -74,6 +80,7 @@ export const smooth = lw.kernel(function <N extends number>(
   out[i] = x.shape[0] > 1 ? value : -Math.PI;
 });
 
+export * from "./more.js";
 export async function main() {
   for (const each of [1, 2]) await fetch(`${each}`, { body: null });
 }
