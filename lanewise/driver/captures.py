@@ -6,6 +6,7 @@ import builtins
 import math
 import sys
 import typing
+from contextlib import suppress
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -70,6 +71,29 @@ def capture(value: object) -> Capture:
     return facts.Opaque(NOWHERE, f"a host object of type {kind.__name__}")
 
 
+def capture_global(namespace: dict[str, Any], name: str) -> Capture:
+    """A module's constant has the dtype that it is annotated with, as it does when its file is loaded."""
+    captured = capture(namespace[name])
+    if isinstance(captured, facts.Constant):
+        # An annotation may be postponed, and name what only a type checker imports.
+        with suppress(Exception):
+            written = (namespace.get("__annotations__") or namespace["__annotate__"](1))[name]
+            annotation = eval(written, namespace) if isinstance(written, str) else written
+            return facts.Constant(NOWHERE, _ascribed(captured.value, annotation))
+    return captured
+
+
+def _ascribed(value: facts.Expression, annotation: Any) -> facts.Expression:
+    if annotation not in _BUILTIN_DTYPES and (dtype := _dtype(annotation)):
+        return facts.Ascribed(NOWHERE, facts.ScalarType(NOWHERE, dtype), value)
+    items = [each for each in get_args(annotation) if each is not ...]
+    if len(items) == 1:  # as in `Final[int64]` and `tuple[int64, ...]`
+        return _ascribed(value, items[0])
+    if get_origin(annotation) is tuple and isinstance(value, facts.Tuple) and len(items) == len(value.items):
+        return facts.Tuple(NOWHERE, tuple(map(_ascribed, value.items, items)))
+    return value
+
+
 def _library_name(value: Any) -> tuple[str, ...] | None:
     """The import that gives this object, if it is one that the frontend knows."""
     kind = type(value)
@@ -100,7 +124,7 @@ def _constant(value: Any, depth: int) -> facts.Expression | None:
     if issubclass(kind, float) or (issubclass(kind, int) and value.bit_length() <= _MAX_INTEGER_BITS):
         number = facts.Number(NOWHERE, repr(float(value) if issubclass(kind, float) else int(value)))
         return facts.Cast(NOWHERE, facts.ScalarType(NOWHERE, _DTYPES[kind]), number) if kind in _DTYPES else number
-    if issubclass(kind, tuple) and len(value) <= _MAX_TUPLE_ITEMS and depth < _MAX_TUPLE_DEPTH:
+    if issubclass(kind, tuple | list) and len(value) <= _MAX_TUPLE_ITEMS and depth < _MAX_TUPLE_DEPTH:
         items = []
         for each in value:
             if not (item := _constant(each, depth + 1)):
@@ -136,7 +160,11 @@ def _type(value: Any) -> facts.Type | None:
 
 
 def _dtype(value: object) -> DType | None:
-    return _DTYPES.get(value) or _BUILTIN_DTYPES.get(value) if type(value) is type else None
+    if type(value) is not type:
+        return None
+    if value.__module__ == "numpy":
+        return next((dtype for dtype in DType if dtype == value.__name__), None)
+    return _DTYPES.get(value) or _BUILTIN_DTYPES.get(value)
 
 
 def _dimensions(values: tuple[object, ...]) -> tuple[facts.Dimension, ...] | None:

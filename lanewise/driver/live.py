@@ -17,7 +17,7 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import diagnose
 from lanewise.core.errors import CompileError, Error
 from lanewise.core.source import Source, Span
-from lanewise.driver.captures import Capture, capture
+from lanewise.driver.captures import Capture, capture, capture_global
 from lanewise.driver.loops import Place, varying_names
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class LiveFunction:
             elif name in self._locals:
                 found[name] = self._locals[name]
             elif name in self._globals:
-                found[name] = capture(self._globals[name])
+                found[name] = capture_global(self._globals, name)
         return found
 
 

@@ -14,7 +14,7 @@ from lanewise.core.errors import CompileError
 from lanewise.core.plugins import registry
 from lanewise.core.source import Source, Span
 from lanewise.core.unit import Unit
-from lanewise.driver.captures import Capture, ForeignType, Reference, capture
+from lanewise.driver.captures import Capture, ForeignType, Reference, capture_global
 from lanewise.driver.definitions import Definition
 from lanewise.driver.kernels import Marked
 from lanewise.driver.linker import Linker, Provided
@@ -69,7 +69,7 @@ class LiveLinker:
             self._linker.library.include(loaded.linker.library)
             return loaded.unit
         if target not in self._units:
-            members = {name: capture(value) for name, value in list(vars(target).items())}
+            members = {name: capture_global(vars(target), name) for name in list(vars(target))}
             scope = _Scope(self, members, span, provided)
             name = vars(target).get("__name__", "a module")
             self._units[target] = Unit(facts.Module(name, scope.bindings), scope.imported, provided)

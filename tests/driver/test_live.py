@@ -294,3 +294,25 @@ def make(size):
     f = execute(write(tmp_path / "k.py", source)).make(4)
     assert mapped(f) == [2, 4, 6, 8]
     assert [tensor.dimensions for tensor in f.ir_for(dtypes={"T": "float32"}).tensors] == [("N",), (4,)]
+
+
+@pytest.mark.parametrize("header", ["", "from __future__ import annotations"])
+def test_constants_mean_the_same_live_as_loaded(tmp_path, header):
+    path = tmp_path / "wide.py"
+    path.write_text(f"""{header}
+from typing import Final
+import numpy as np
+from lanewise import Index, Tensor, int64, kernel
+
+WIDE: Final[int64] = 4
+NARROW: int = 4
+TABLE: list[int64] = [4, 8]
+
+@kernel
+def wide(out: Tensor[int64, int, int], n: int, i: Index):
+    out[i, 0], out[i, 1], out[i, 2], out[i, 3] = n * WIDE, n * NARROW, n * TABLE[1], np.int64(n) * 4
+""")
+    for wide in (execute(path).wide, lw.load(path).wide):
+        out = np.ones((1, 4), np.int64)
+        wide.compile("simulator")(out, 2**30)
+        assert out.tolist() == [[2**32, 0, 2**33, 2**32]]
