@@ -49,7 +49,9 @@ def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
     try:
         return triton.compile(ASTSource(execute(source)[manifest.function], signature, {}, hints), target, options)
     except Exception as error:
-        raise PluginError(f"Triton {triton.__version__} could not compile {manifest.function}: {error}") from error
+        raise PluginError(
+            f"Triton {triton.__version__} failed on {manifest.function}; a newer one may not: {error}"
+        ) from error
 
 
 def build_for_nvidia(artifacts: Artifacts, capability: int, shared_limit: int) -> Binary:

@@ -178,8 +178,9 @@ class Demands:
         return math.prod(min(self.lengths[axis], _LONGEST_COUNTED) for axis in axes)
 
     def _nearest_axis(self, position: Operand) -> int | None:
+        """In a sliding window, as in `x[i + k]`, that is the longer axis."""
         moves = [
-            (not self._affine.is_coordinate(term), abs(factor), -axis)
+            (not self._affine.is_coordinate(term), abs(factor), -self.lengths[axis], -axis)
             for term, factor in self._affine.of(position).terms.items()
             for axis in self.program.axes(term)
             if self.lengths[axis] > 1

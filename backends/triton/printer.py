@@ -139,6 +139,11 @@ class _Printer:
             with writer.loop_while(writer.apply("lt", counter, count), healthy):
                 yield counter
                 writer.assign([(counter, writer.apply("add", counter, 1))])
+        elif count.literal == str(unrolled):
+            # Triton's own unrolling comes late, and a pass after it fails if there is much left to fold.
+            step = writer.names.claim(f"{name}_step")
+            with writer.block(f"for {step} in tl.static_range({unrolled})"):
+                yield writer.variable(name, Tile(f"tl.full([], {step}, tl.int32)", DType.INT32))
         else:
             counter, limit = Tile(writer.names.claim(name), count.dtype), count.literal or count.text
             iterations = f"tl.range({limit}, loop_unroll_factor={unrolled})" if unrolled > 1 else f"range({limit})"

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from mypy import api as mypy
+
 
 import lanewise
 from lanewise.core.dtypes import DType
@@ -51,6 +51,7 @@ def test_the_typed_kernels_compile(name):
 
 
 def test_mypy_accepts_kernels_and_refuses_mistakes(tmp_path):
+    mypy = pytest.importorskip("mypy.api")
     mistakes = tmp_path / "mistakes.py"
     mistakes.write_text(
         """from lanewise import Tensor, device, float32, gpu, kernel, float128

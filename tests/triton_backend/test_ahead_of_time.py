@@ -118,3 +118,19 @@ def test_a_loop_that_is_never_entered_compiles():
         """,
     )
     assert "probe_kernel" in build("cubin", kernel, [(1, 64)], (1, 64))
+
+
+def test_an_unrolled_loop_with_a_long_chain_of_constants_compiles():
+    kernel = python_kernel(
+        "x: Tensor[int32, M, N], out: Tensor[bool, M]",
+        """
+        i, seen = gpu.global_id(0), True
+        for k in range(17):
+            if x[k, k] == x[i, k]:
+                x[i, k] = 1
+            else:
+                seen = seen or x[x[k, i] & 7, 2] != 0
+        out[i] = seen
+        """,
+    )
+    assert "probe_kernel" in build("cubin", kernel, [(64, 64), (64,)], (64,))
