@@ -19,12 +19,15 @@ BUSY = 256  # programs that keep a large GPU occupied
 _MOST_AXES = 32  # that are tiled, which keeps the search for sizes short however long the kernel
 _LONG = 1 << 24  # stands for an axis whose length is large or unknown
 _LONGEST_COUNTED = 64  # an access counts for the elements that it touches, up to this many along each axis
-_SERIAL_TRIPS = 8  # a guess
 _LIGHTER = 8  # an axis with this many times less weight than the heaviest does not matter
 
 
 def slots_of(array: ir.Array) -> int:
     return power_of_two_above(math.prod(array.fixed_shape))
+
+
+def _serial_trips(loop: Repeat) -> int:
+    return min(int(loop.count.value), _LONGEST_COUNTED) if isinstance(loop.count, Const) else _LONGEST_COUNTED
 
 
 def largest(shapes: Iterable[tuple[Axes, int]], sizes: Mapping[int, int]) -> int:
@@ -164,7 +167,7 @@ class Demands:
         """Each access to a tensor, with the index and the axis that move it least through memory, and its weight."""
         for step in body:
             if isinstance(step, Sweep | Repeat):
-                trips = self._volume([step.axis]) if isinstance(step, Sweep) else _SERIAL_TRIPS
+                trips = self._volume([step.axis]) if isinstance(step, Sweep) else _serial_trips(step)
                 yield from self._runs_in(step.body, weight * trips)
             elif isinstance(step, Effect) and isinstance(access := step.statement, ir.Access):
                 spans = self._volume(GRID & self.program.axes(*access.index))

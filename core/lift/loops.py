@@ -11,6 +11,7 @@ from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.affine import AffineForms
 from lanewise.core.lift.builder import Variables
+from lanewise.core.lift.extremes import with_extremes
 from lanewise.core.lift.form import Body, Carried, Effect, Reduction, Repeat, Step, Sweep
 from lanewise.core.ops import OPS
 
@@ -63,8 +64,10 @@ class _LoopLifter:
         return before, replace(loop, carried=tuple(carried), body=body), after
 
     def _as_sweep(self, loop: Repeat) -> list[Step] | None:
-        if loop.count is None or loop.until is not None or not self._effects_commute(loop):
+        count = loop.count
+        if count is None or loop.until is not None or not self._effects_commute(loop):
             return None
+        loop = with_extremes(loop, self._variables, exact=self._exact)
         users: dict[Operand, list[Step]] = defaultdict(list)
         for step in form.walk(loop.body):
             for operand in form.reads(step):
@@ -83,9 +86,9 @@ class _LoopLifter:
             reductions.append(Reduction(self._variables.fresh(term.dtype), op, term))
             after.append(ir.Apply(carried.result, op, (carried.initial, reductions[-1].result), loop.span))
 
-        live = ir.Apply(loop.live, "lt", (loop.index, loop.count), loop.span)
+        live = ir.Apply(loop.live, "lt", (loop.index, count), loop.span)
         body = (live, *filter(None, (rewritten.get(id(step), step) for step in loop.body)))
-        return [Sweep(-1, loop.index, loop.count, loop.mask, body, tuple(reductions), loop.span), *after]
+        return [Sweep(-1, loop.index, count, loop.mask, body, tuple(reductions), loop.span), *after]
 
     def _accumulating_op(self, carried: Carried, chain: list[ir.Apply]) -> str | None:
         """The one reorderable operation that the chain applies to the running value, if it does nothing else."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-
 import lanewise
 from lanewise.core.dtypes import DType
 from lanewise.core.intrinsics import COOPERATIVE, GPU

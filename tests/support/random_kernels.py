@@ -98,6 +98,7 @@ class _Generator:
                 lambda: f"{variable} {self.pick('=', '+=', '+=', '-=', '*=', '^=', '|=')} {self.value()}",
                 lambda: f"{variable} += a[i, {self.k()}] * b[{self.k()}, j]",
                 lambda: f"{variable} = {self.pick('min', 'max')}({variable}, {self.value()})",
+                lambda: f"if a[i, {self.k()}] > {variable}: {variable} = a[i, {self.k()}]",
                 lambda: f"out[i, j] {self.pick('=', '+=')} {self.value()}",
                 lambda: f"rows[i, j, {self.k()}] {self.pick('=', '+=')} {self.value()}",
                 lambda: f"gpu.atomic_add(bins, ({self.value(1)}) % 8, {self.value(1)})",

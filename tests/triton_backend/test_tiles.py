@@ -141,6 +141,20 @@ def test_reductions_propagate_nan(backend):
     np.testing.assert_allclose(out, np.stack([x.min(1), x.max(1), x.prod(1)], 1), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "comparison", ["x[row, k] > best", "best <= x[row, k]", "x[row, k] < best", "best > x[row, k]"]
+)
+def test_a_comparison_that_keeps_an_extreme_skips_nan(backend, comparison):
+    body = f"best = x[row, 0]\nfor k in range(1, x.shape[1]):\n    if {comparison}: best = x[row, k]\nout[row] = best"
+    kernel = python_kernel("x: Tensor[float32, M, N], out: Tensor[float32, M], row: Index", body)
+    x, out, expected = normal(4, 21), normal(4), normal(4)
+    x[1, 7] = x[2, 0] = x[3, 1:] = np.nan
+    for row in range(4):
+        exec(body, {"x": x, "out": expected, "row": row})
+    backend.run(kernel, x, out)
+    np.testing.assert_array_equal(out, expected)
+
+
 def test_exact_adds_in_order_and_fuses_nothing(backend):
     a, b, c = normal(5, 40), normal(40, 6), normal(5, 6)
     backend.run(product_kernel("float32"), a, b, c, exact=True)
