@@ -45,7 +45,7 @@ def norm{number}[M, N](
         out[row, k] = y
 """
 
-SESSION = """
+IN_PROCESS = """
 import json, sys
 from time import process_time
 import numpy as np
@@ -87,7 +87,7 @@ def python(*arguments: str) -> tuple[float, bytes]:
 
 
 def one_round(file: Path) -> dict[str, float]:
-    times = json.loads(python("-c", SESSION, str(file))[1])
+    times = json.loads(python("-c", IN_PROCESS, str(file))[1])
     for command, options in COMMANDS.items():
         times[f"lanewise {command}"] = python("-m", "lanewise", command, str(file), *options)[0]
     return times

@@ -17,6 +17,9 @@ import triton
 
 import lanewise
 
+CUBLAS = ("eager",)  # torch.compile would make the same call
+FUSED = ("compiled",)  # eagerly, the intermediate sums would need 32 GB
+
 
 class Case(NamedTuple):
     """`inputs` makes the kernel's inputs, and `peer` computes its output from them in PyTorch."""
@@ -26,9 +29,8 @@ class Case(NamedTuple):
     inputs: Callable
     peer: Callable
     grid_rank: int
-    # cuBLAS is PyTorch's best for these, so torch.compile is not timed.
-    is_blas: bool = False
-    # The part of the output that the kernel writes, and what the output's shape has beyond it.
+    modes: tuple = ("eager", "compiled")
+    # The part of the output that the kernel writes. If it is not all, the output has the first input's shape.
     written: tuple = (...,)
 
 
@@ -41,7 +43,7 @@ def matmul(dtype, m, k, n, *, transposed=False):
         return normal(m, k, dtype=dtype), normal(n, k, dtype=dtype).T if transposed else normal(k, n, dtype=dtype)
 
     name = f"matmul_{str(dtype).removeprefix('torch.')}"
-    return Case(name, f"{m} x {k} x {n}{', b transposed' * transposed}", inputs, torch.matmul, 2, is_blas=True)
+    return Case(name, f"{m} x {k} x {n}{', b transposed' * transposed}", inputs, torch.matmul, 2, modes=CUBLAS)
 
 
 def softmax(rows, columns):
@@ -76,11 +78,18 @@ CASES = [
     softmax(16384, 4001),
     softmax(262144, 100),
     softmax(2048, 50257),
-    Case("min_plus", "2048", lambda: [normal(2048, 2048) for _ in "ab"], lambda a, b: (a[:, :, None] + b).amin(1), 2),
+    Case(
+        "min_plus",
+        "2048",
+        lambda: [normal(2048, 2048) for _ in "ab"],
+        lambda a, b: (a[:, :, None] + b).amin(1),
+        2,
+        FUSED,
+    ),
     Case("transpose", "8192", lambda: [normal(8192, 8192)], lambda x: x.T.contiguous(), 2),
     Case("stencil", "8192", lambda: [normal(8192, 8192)], neighbours, 2, written=(slice(1, -1),) * 2),
-    Case("matvec", "8192", lambda: [normal(8192, 8192), normal(8192)], torch.mv, 1, is_blas=True),
-    Case("matvec", "8192, transposed", lambda: [normal(8192, 8192).T, normal(8192)], torch.mv, 1, is_blas=True),
+    Case("matvec", "8192", lambda: [normal(8192, 8192), normal(8192)], torch.mv, 1, modes=CUBLAS),
+    Case("matvec", "8192, transposed", lambda: [normal(8192, 8192).T, normal(8192)], torch.mv, 1, modes=CUBLAS),
     Case("atomic_sum", str(1 << 26), lambda: [normal(1 << 26).abs()], lambda x: x.sum()[None], 1),
     Case("gather", "65536 x 1024", embedding_inputs, lambda x, rows: x[rows], 2),
 ]
@@ -96,22 +105,14 @@ def check(case, launch, output, expected):
     launch()
     lanewise.synchronize()
     error = (output[case.written].double() - expected).norm() / expected.norm()
-    # One float32 that takes millions of additions one by one drifts, whoever compiles the kernel.
     limit = 1e-3 if output.dtype is torch.float16 else 1e-5
     return None if error < limit else f"{float(error):.1e}"
 
 
 def measure(case):
     torch.compiler.reset()
-    inputs, compiled = case.inputs(), torch.compile(case.peer, dynamic=False)
-    # Eagerly, a min-plus product would need 32 GB for its sums.
-    peers = (
-        {"eager": case.peer}
-        if case.is_blas
-        else {"compiled": compiled}
-        if case.kernel == "min_plus"
-        else {"eager": case.peer, "compiled": compiled}
-    )
+    inputs, ways = case.inputs(), {"eager": case.peer, "compiled": torch.compile(case.peer, dynamic=False)}
+    peers = {mode: ways[mode] for mode in case.modes}
     expected = next(iter(peers.values()))(*(x.double() if x.is_floating_point() else x for x in inputs))
     shape = expected.shape if case.written == (...,) else inputs[0].shape
     output = torch.empty(shape, device="cuda", dtype=inputs[0].dtype)
@@ -123,6 +124,7 @@ def measure(case):
     ours = milliseconds(lambda: run(*inputs, output))
     theirs = {name: milliseconds(lambda peer=peer: peer(*inputs)) for name, peer in peers.items()}
     launches = numba_peer.launches(kernels, case.kernel, [*inputs, output], grid)
+    # Reported, not fatal: a float32 that takes millions of additions one by one drifts.
     error = check(case, launches[0], output, expected)
     numba = min(map(milliseconds, launches))
     cells = [

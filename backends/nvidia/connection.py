@@ -1,7 +1,9 @@
 """A connection to one NVIDIA GPU: loads binaries, launches them, and reads what they logged."""
 
+import atexit
 import ctypes
 import struct
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,7 +16,7 @@ from lanewise.backends.manifest import WARP, Manifest
 from lanewise.backends.nvidia.driver import Buffer, Context, DriverError, Event, call
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import LaunchError
+from lanewise.core.errors import KernelFault, LaunchError
 from lanewise.core.launch.views import Device, Geometry
 from lanewise.core.plugins.contract import Artifacts, Executable, Launcher
 
@@ -64,7 +66,9 @@ class NvidiaConnection:
         logging = {}
         if any(argument.origin == "log" for argument in manifest.arguments):
             with self._log_lock:
-                self._log = self._log or Log(self.upload(bytes(_SLOT * WORDS)))
+                if self._log is None:
+                    self._log = Log(self.upload(bytes(_SLOT * WORDS)))
+                    atexit.register(self._report_unseen_fault)
                 logging = self._log.arguments_for(manifest.sites, manifest.thread_rank)
         return partial(self._launcher, binary, function, logging)
 
@@ -90,6 +94,14 @@ class NvidiaConnection:
         except DriverError as error:
             raise LaunchError(f"the address {address:#x} is not in any GPU's memory") from error
 
+    def _report_unseen_fault(self) -> None:
+        try:
+            self.synchronize()
+        except KernelFault as fault:
+            print(f"lanewise: a kernel faulted, and synchronize() was not called to raise it: {fault}", file=sys.stderr)
+        except DriverError:
+            pass  # the context is gone, as it is in a forked child
+
     def _is_capturing(self, stream: int) -> bool:
         return bool(self._context.call(cuda.cuStreamIsCapturing, stream))
 
@@ -110,11 +122,8 @@ class NvidiaConnection:
             else:
                 value = logging.get(argument.origin) or argument.fixed_value(geometry)
                 struct.pack_into(f"={packing}", slots, _SLOT * place, value)
-        pack, lock, handle = (
-            struct.Struct(varying).pack_into,
-            self._log_lock if logging else threading.Lock(),
-            int(context.handle),
-        )
+        pack, handle = struct.Struct(varying).pack_into, int(context.handle)
+        lock = self._log_lock if logging else threading.Lock()  # threads share the slots
         get_context, launch_kernel, address_of = cuda.cuCtxGetCurrent, cuda.cuLaunchKernel, ctypes.addressof
 
         def launch(addresses: Sequence[int], scalars: Sequence[float], stream: int) -> None:

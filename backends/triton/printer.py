@@ -53,9 +53,8 @@ class _Printer:
         tiling, arguments = self._tiling, self._signature.arguments
         parameters = ", ".join(argument.name for argument in arguments)
         if len(self._function) + len(parameters) > _LINE_WIDTH:
-            parameters = (
-                "\n" + textwrap.indent(textwrap.fill(parameters, _LINE_WIDTH, break_long_words=False), "    ") + "\n"
-            )
+            lines = textwrap.wrap(parameters, _LINE_WIDTH, break_long_words=False)
+            parameters = "".join(f"\n    {line}" for line in lines) + "\n"
         function = "\n".join([f"def {self._function}({parameters}):", *(self._writer.lines or ["    pass"])])
         tile = tuple(tiling.sizes[axis] for axis in range(ir.GRID_AXES))
         manifest = Manifest(

@@ -1,4 +1,8 @@
-"""What only a real GPU can show: the largest extents, and launches captured in a graph."""
+"""What only a real GPU can show: the largest extents, launches captured in a graph, and faults that come late."""
+
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from support.sources import python_kernel
@@ -47,3 +51,16 @@ def test_a_captured_launch_runs_at_each_replay_and_reports_its_fault():
     graph.replay()
     with pytest.raises(lanewise.KernelFault, match=r"thread \(2,\) reads out\[8\]"):
         lanewise.synchronize()
+
+
+def test_a_fault_that_was_never_raised_is_printed_at_exit():
+    script = """
+import torch
+from support.sources import python_kernel
+python_kernel("x: Tensor[float32, N]", "x[5] = 1").compile("triton")(torch.zeros(2, device="cuda"))
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True
+    )
+    assert "thread (0,) writes x[5], but x has shape (2,)" in ended.stderr
+    assert "Traceback" not in ended.stderr
