@@ -108,7 +108,7 @@ class Lanes:
     def open(self, axis: int, name: str, tile: Tile | None, length: Tile, *, may_be_empty: bool = False) -> Tile:
         """Enters one tile of an axis. `tile` counts from 0, and is None when there is only one."""
         writer, size = self._writer, self._writer.tiling.sizes[axis]
-        offsets = Tile(f"tl.arange(0, {size})", DType.INT32, (axis,)).to(length.dtype)
+        offsets = Tile(f"tl.arange(0, {size})", DType.INT32, (axis,), counts=True).to(length.dtype)
         if size > 1:
             tile = writer.apply("add", writer.apply("mul", tile, size), offsets) if tile else offsets
         assert tile

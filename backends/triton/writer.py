@@ -26,29 +26,36 @@ Dimensions = tuple[int, ...]
 @dataclass(frozen=True)
 class Tile:
     """An expression. `axes` are its dimensions, `compound` says that it needs brackets, and a constant that Triton
-    would give the right dtype by itself has a shorter `literal`."""
+    would give the right dtype by itself has a shorter `literal`. It `counts` if it may go up by one from each lane
+    to the next, as far as Triton can tell."""
 
     text: str
     dtype: DType
     axes: Dimensions = ()
     compound: bool = False
     literal: str | None = None
+    counts: bool = False
 
     @property
     def atom(self) -> str:
         return f"({self.text})" if self.compound else self.text
+
+    def rewritten(self, text: str, axes: Dimensions | None = None) -> "Tile":
+        """The same values under another expression, which needs no brackets."""
+        return Tile(text, self.dtype, self.axes if axes is None else axes, counts=self.counts)
 
     def spread(self, axes: Dimensions) -> "Tile":
         """The same values with a dimension of one for each further axis, ready to broadcast."""
         if not self.axes or self.axes == axes:
             return self
         slices = ", ".join(":" if axis in self.axes else "None" for axis in axes)
-        return Tile(f"{self.atom}[{slices}]", self.dtype, axes)
+        return self.rewritten(f"{self.atom}[{slices}]", axes)
 
     def to(self, dtype: DType, *, bitcast: bool = False) -> "Tile":
         if dtype is self.dtype:
             return self
-        return Tile(f"{self.atom}.to({type_name(dtype)}{', bitcast=True' * bitcast})", dtype, self.axes)
+        text = f"{self.atom}.to({type_name(dtype)}{', bitcast=True' * bitcast})"
+        return Tile(text, dtype, self.axes, counts=self.counts and (bitcast or dtype.is_integer))
 
 
 def constant(dtype: DType, value: float) -> Tile:
@@ -60,6 +67,25 @@ def constant(dtype: DType, value: float) -> Tile:
     text = Const.of(dtype, value).text if math.isfinite(value) else f'float("{value}")'
     keeps_dtype = dtype is DType.INT32 or (dtype is DType.FLOAT32 and not 0 < abs(value) < _LEAST_NORMAL_FLOAT32)
     return Tile(f"tl.full([], {text}, {type_name(dtype)})", dtype, literal=text if keeps_dtype else None)
+
+
+def _misleads_triton(op: str, operands: Sequence[Tile], spelling: Spelling) -> bool:
+    """Whether an operation may break up a run of consecutive integers in a way that Triton gets wrong.
+
+    When a run starts at a multiple of 16, releases before 3.9 take every element of `n - i` or `i + i` to be one.
+    They then share one comparison among lanes that differ, or make a vector access at a misaligned address.
+    """
+    first, last = operands[0], operands[-1]
+    match op:
+        case "add":
+            return not set(first.axes).isdisjoint(last.axes)
+        case "sub" | "neg":
+            return bool(last.axes)
+        case "select":
+            return all(operand.axes for operand in operands)
+        case "trunc_mod" | "floor_mod":
+            return bool(last.axes) or not spelling.infix
+    return op == "shl"
 
 
 class Writer:
@@ -87,7 +113,7 @@ class Writer:
         """A new name for a value, evaluated here."""
         name = self.names.claim(name)
         self.line(f"{name} = {value.text}")
-        return Tile(name, value.dtype, value.axes)
+        return value.rewritten(name)
 
     def named(self, name: str, value: Tile) -> Tile:
         """A name for a value that is the same wherever it is evaluated, so that an earlier name will do."""
@@ -95,7 +121,7 @@ class Writer:
             return value
         if value.text not in self._bound:
             self._bound[value.text] = self.variable(name, value).text
-        return Tile(self._bound[value.text], value.dtype, value.axes)
+        return value.rewritten(self._bound[value.text])
 
     def is_first(self, *tiles: Tile) -> bool:
         """Whether nothing that is sure to have run before this point was asked about these same values."""
@@ -130,7 +156,7 @@ class Writer:
             return tile
         if tile.text.startswith("tl.full([], ") and not tile.compound:
             return Tile(tile.text.replace("[]", str(self.shape(axes)), 1), tile.dtype, axes)
-        return Tile(f"tl.broadcast_to({tile.spread(axes).text}, {self.shape(axes)})", tile.dtype, axes)
+        return tile.rewritten(f"tl.broadcast_to({tile.spread(axes).text}, {self.shape(axes)})", axes)
 
     # Operations
 
@@ -150,7 +176,11 @@ class Writer:
         texts = (tile.literal or (tile.atom if spelling.infix else tile.text) for tile in spread)
         unsigned = type_name(integer_dtype(dtype.bits, signed=False))
         text = spelling.template.format(*texts, bits=dtype.bits, unsigned=unsigned)
-        return Tile(text, DType.BOOL if OPS[op].result == "bool" else dtype, axes, spelling.infix)
+        result = DType.BOOL if OPS[op].result == "bool" else dtype
+        counts = result.is_integer and any(tile.counts for tile in tiles)
+        if counts and _misleads_triton(op, tiles, spelling):
+            return Tile(f"opaque({text})", result, axes)
+        return Tile(text, result, axes, spelling.infix, counts=counts)
 
     def _composed(self, op: str, dtype: DType, operands: list[Tile]) -> Tile:
         composition = OPS[op].composition

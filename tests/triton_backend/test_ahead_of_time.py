@@ -4,7 +4,7 @@ import re
 
 import pytest
 from support.random_kernels import random_kernel
-from support.sources import assumptions_for, python_kernel
+from support.sources import BROKEN_RUNS, assumptions_for, python_kernel
 
 import lanewise
 from lanewise.backends.triton.backend import TritonBackend
@@ -134,3 +134,13 @@ def test_an_unrolled_loop_with_a_long_chain_of_constants_compiles():
         """,
     )
     assert "probe_kernel" in build("cubin", kernel, [(64, 64), (64,)], (64,))
+
+
+@pytest.mark.parametrize("expression", [*BROKEN_RUNS, "16 * i"])
+def test_vector_loads_are_made_only_at_aligned_addresses(expression):
+    kernel = python_kernel(
+        "x: Tensor[int32, K], out: Tensor[int32, M, N], n: int32, shift: int32",
+        f"i, j = gpu.global_id(0), gpu.global_id(1)\nout[i, j] = x[({expression}) + j]",
+    )
+    assembly = build("cubin", kernel, [(1 << 20,), (16384, 64)], (16384, 64), [16384, 0])
+    assert ("ld.global.v" in assembly) == (expression not in BROKEN_RUNS)

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.sources import python_kernel
+from support.sources import BROKEN_RUNS, python_kernel
 
 RNG = np.random.default_rng(0)
 VIEWS = {
@@ -176,3 +176,20 @@ def test_a_loop_that_no_thread_enters_touches_nothing(backend):
     out = normal(5)
     backend.run(kernel, normal(16), out)
     np.testing.assert_array_equal(out, 1)
+
+
+@pytest.mark.parametrize("expression", BROKEN_RUNS)
+def test_an_index_that_only_starts_at_a_round_number(backend, expression):
+    kernel = python_kernel(
+        "x: Tensor[int32, K], out: Tensor[int32, M, N], n: int32, shift: int32",
+        f"""
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        start = {expression}
+        out[i, j] = x[start + j] + (1000 if start > j else 0) + (2000 if j >= start else 0)
+        """,
+    )
+    rows = 16384 if backend.name == "triton" else 32  # a GPU tiles both axes only when the grid is large
+    x, out = np.arange(5 * rows + 64, dtype=np.int32), np.zeros((rows, 64), np.int32)
+    backend.run(kernel, x, out, rows, 0)
+    starts = np.array([[eval(expression, {"i": i, "n": rows, "shift": 0})] for i in range(rows)])
+    np.testing.assert_array_equal(out, starts + np.arange(64) + np.where(starts > np.arange(64), 1000, 2000))
