@@ -69,7 +69,7 @@ def constant(dtype: DType, value: float) -> Tile:
     return Tile(f"tl.full([], {text}, {type_name(dtype)})", dtype, literal=text if keeps_dtype else None)
 
 
-def _misleads_triton(op: str, operands: Sequence[Tile], spelling: Spelling) -> bool:
+def _misleads_triton(op: str, operands: Sequence[Tile]) -> bool:
     """Whether an operation may break up a run of consecutive integers in a way that Triton gets wrong.
 
     When a run starts at a multiple of 16, releases before 3.9 take every element of `n - i` or `i + i` to be one.
@@ -83,9 +83,7 @@ def _misleads_triton(op: str, operands: Sequence[Tile], spelling: Spelling) -> b
             return bool(last.axes)
         case "select":
             return all(operand.axes for operand in operands)
-        case "trunc_mod" | "floor_mod":
-            return bool(last.axes) or not spelling.infix
-    return op == "shl"
+    return op in ("shl", "trunc_mod", "floor_mod")
 
 
 class Writer:
@@ -178,7 +176,7 @@ class Writer:
         text = spelling.template.format(*texts, bits=dtype.bits, unsigned=unsigned)
         result = DType.BOOL if OPS[op].result == "bool" else dtype
         counts = result.is_integer and any(tile.counts for tile in tiles)
-        if counts and _misleads_triton(op, tiles, spelling):
+        if counts and _misleads_triton(op, tiles):
             return Tile(f"opaque({text})", result, axes)
         return Tile(text, result, axes, spelling.infix, counts=counts)
 

@@ -10,7 +10,16 @@ from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift.assume import assume
 
 # Each is a multiple of 16 where `i` is, given a round `n`, but is not made of runs of consecutive numbers.
-BROKEN_RUNS = ["n - i", "i + i", "4 * i - i", "-i + n", "i << shift", "i if i % 3 else i + 16", "(i - 16) % n + i % 32"]
+BROKEN_RUNS = [
+    "n - i",
+    "i + i",
+    "4 * i - i",
+    "-i + n",
+    "i << shift",
+    "i if i % 3 else i + 16",
+    "(i - 16) % n + i % 32",
+    "i % 64 % 16",
+]
 
 _IMPORTS = "import math\nfrom typing import Literal\nfrom lanewise import *\n"
 
