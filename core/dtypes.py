@@ -68,6 +68,11 @@ class DType(StrEnum):
             return math.inf
         return 1 if self is DType.BOOL else self.least + (1 << self.bits) - 1
 
+    def wrap(self, value: int) -> int:
+        """The value of this integer type that has the same low bits."""
+        least = int(self.least)
+        return (value - least) % (1 << self.bits) + least
+
 
 def integer_dtype(bits: int, *, signed: bool) -> DType:
     return DType(f"int{bits}" if signed else f"uint{bits}")

@@ -77,6 +77,17 @@ def fold(op: str, operands: Sequence[Exact]) -> Exact:
     return composed
 
 
+def fold_in_width(op: str, operands: Sequence[Any], dtype: DType) -> Exact:
+    """Like `fold`, with the rows that depend on their operands' width too. The result is not wrapped."""
+    match op:
+        case "popcount" | "clz":
+            bits: int = operands[0] % (1 << dtype.bits)
+            return bits.bit_count() if op == "popcount" else dtype.bits - bits.bit_length()
+        case "shl" | "shr":
+            return fold(op, (operands[0], operands[1] % dtype.bits))
+    return fold(op, operands)
+
+
 # The bits of precision, and the greatest exponent.
 _FORMATS = {DType.FLOAT16: (11, 15), DType.BFLOAT16: (8, 127), DType.FLOAT32: (24, 127), DType.FLOAT64: (53, 1023)}
 

@@ -174,6 +174,9 @@ _ROWS = [
 
 OPS = {op.id: op for op in _ROWS}
 
+# The comparison that holds where another fails. An ordering of floats has none, because of NaN.
+OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+
 _WORD_INTEGERS = (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64)
 _WORDS = (*_WORD_INTEGERS, DType.FLOAT32, DType.FLOAT64)
 

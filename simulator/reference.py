@@ -17,7 +17,7 @@ from lanewise.simulator import atomics
 from lanewise.simulator.lifetimes import Lifetimes, Usage, lifetimes, variables
 from lanewise.simulator.memory import Memory, offsets, outside, within
 from lanewise.simulator.spellings import Values, bits_of, numpy_dtype, scalar, spelling
-from lanewise.simulator.threads import Halt, Run, Thread, Threads, Transcript, consecutive_box, private_shape, run_boxes
+from lanewise.simulator.threads import Halt, Run, Thread, Threads, Transcript, consecutive_box, run_boxes
 
 _MOST_LANES = 1 << 14
 _VALUE_BYTES = 6 << 20
@@ -122,7 +122,7 @@ class _Interpreter:
             case ir.Extent(array=name, dimension=dimension):
                 return [np.int32(self.tensors[name].shape[dimension])]
             case ir.Allocate(array):
-                shape = (*private_shape(array), self.ids.shape[1])
+                shape = (*array.fixed_shape, self.ids.shape[1])
                 self.private[array.name] = Memory.zeros(numpy_dtype(array.dtype), shape)
             case ir.Load():
                 flat, where = self._locate(statement, lanes)

@@ -34,16 +34,12 @@ class Threads:
         self.named_axes = kernel.thread_rank
         self.prints = any(isinstance(s, ir.Print) for s in statements)
         arrays = [s.array for s in statements if isinstance(s, ir.Allocate)]
-        private_bytes = sum(math.prod(private_shape(array)) * array.dtype.itemsize for array in arrays)
+        private_bytes = sum(math.prod(array.fixed_shape) * array.dtype.itemsize for array in arrays)
         self.most_at_once = max(1, _PRIVATE_BYTES // max(1, private_bytes))
         if self.prints:
             self.most_at_once = min(self.most_at_once, _PRINTING_THREADS)
         if any(isinstance(s, ir.Loop) and _retries(s) for s in statements):
             self.most_at_once = min(self.most_at_once, _RETRYING_THREADS)
-
-
-def private_shape(array: ir.Array) -> tuple[int, ...]:
-    return tuple(extent for extent in array.dimensions if isinstance(extent, int))
 
 
 def _retries(loop: ir.Loop) -> bool:

@@ -10,10 +10,10 @@ from lanewise.core import ir
 from lanewise.core.check.constants import cast_constant, fold_typed
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Operand, Var
-from lanewise.core.ops import OPS
+from lanewise.core.ops import OPPOSITES, OPS
 from lanewise.core.source import Span
 
-_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "and": "or", "or": "and"}
+_OPPOSITES = {**OPPOSITES, "and": "or", "or": "and"}
 _NEGATION_DEPTH = 6
 """How far a negation is pushed into `and` and `or`. Bounds are proved from the comparisons that this uncovers."""
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.folding import Exact, fold, nearest
+from lanewise.core.folding import Exact, fold, fold_in_width, nearest
 from lanewise.core.ops import OPS, Composer
 
 MAX_CONSTANT_BITS = 4096
@@ -120,10 +120,9 @@ def cast_constant(value: Exact, dtype: DType) -> ir.Const:
         return ir.Const.of(dtype, value != 0)
     if dtype.is_float:
         return ir.Const.of(dtype, nearest(value, dtype))
-    least = int(dtype.least)
     if isinstance(value, int):
-        return ir.Const.of(dtype, (value - least) % (1 << dtype.bits) + least)
-    return ir.Const.of(dtype, int(min(max(value, least), dtype.greatest)) if value == value else 0)
+        return ir.Const.of(dtype, dtype.wrap(value))
+    return ir.Const.of(dtype, int(min(max(value, dtype.least), dtype.greatest)) if value == value else 0)
 
 
 def fold_typed(op: str, operands: Sequence[ir.Const]) -> ir.Const:
@@ -141,16 +140,8 @@ def fold_typed(op: str, operands: Sequence[ir.Const]) -> ir.Const:
 
 
 def _fold_words(op: str, values: Sequence[int], dtype: DType) -> Exact:
-    bits = values[0] % (1 << dtype.bits)
-    match op:
-        case "popcount":
-            return bits.bit_count()
-        case "clz":
-            return dtype.bits - bits.bit_length()
-        case "shl" | "shr":
-            return fold(op, [values[0], values[1] % dtype.bits])
-        case "not" if dtype is DType.BOOL:
-            return not bits
-        case "trunc_div" | "trunc_mod" if not values[1]:
-            return 0
-    return fold(op, values)
+    if op == "not" and dtype is DType.BOOL:
+        return not values[0]
+    if op in ("trunc_div", "trunc_mod") and not values[1]:
+        return 0
+    return fold_in_width(op, values, dtype)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from lanewise.core import ir
+from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift.form import Step, Sweep
 
@@ -21,15 +22,11 @@ class Affine:
 
     def plus(self, other: "Affine", times: int = 1) -> "Affine":
         terms = {var: self.terms.get(var, 0) + times * other.terms.get(var, 0) for var in (*self.terms, *other.terms)}
-        kept = {var: _wrapped(factor) for var, factor in terms.items() if _wrapped(factor)}
-        return Affine(kept, _wrapped(self.constant + times * other.constant))
+        kept = {var: DType.INT32.wrap(factor) for var, factor in terms.items() if DType.INT32.wrap(factor)}
+        return Affine(kept, DType.INT32.wrap(self.constant + times * other.constant))
 
 
 _ZERO = Affine({})
-
-
-def _wrapped(value: int) -> int:
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
 class AffineForms:

@@ -9,8 +9,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.folding import fold
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.form import Mask, Step
-from lanewise.core.lift.intervals import OPPOSITES
-from lanewise.core.ops import OPS
+from lanewise.core.ops import OPPOSITES, OPS
 from lanewise.core.source import Span
 
 # Conditions stay whole past this, or a run of early returns would make masks grow with the kernel.

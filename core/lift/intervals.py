@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lanewise.core.dtypes import DType
+from lanewise.core.ops import OPPOSITES
 
 
 class Interval(NamedTuple):
@@ -102,8 +103,6 @@ def _select(condition: Interval, a: Interval, b: Interval) -> Interval:
 def _comparison(op: str, opposite: str) -> Callable[[Interval, Interval], Interval]:
     return lambda a, b: Interval(int(compared(opposite, a, b)[0].is_empty), int(not compared(op, a, b)[0].is_empty))
 
-
-OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 _LOGIC: dict[str, Callable[..., Interval | None]] = {
     "and": _corners(min),

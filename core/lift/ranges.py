@@ -10,6 +10,7 @@ from lanewise.core.launch.views import Geometry
 from lanewise.core.lift import form, intervals
 from lanewise.core.lift.form import Effect, Mask, Program, Repeat, Step, Sweep
 from lanewise.core.lift.intervals import EMPTY, Interval
+from lanewise.core.ops import OPPOSITES
 
 DIVISIONS = frozenset({"trunc_div", "trunc_mod", "floor_div", "floor_mod"})
 
@@ -106,7 +107,7 @@ class Ranges:
             if not self.of(term).high:
                 return [EMPTY] * len(operands)
             comparison = self._slice.applies.get(term)
-            if comparison and comparison.op in intervals.OPPOSITES:
+            if comparison and comparison.op in OPPOSITES:
                 sides = [self._refined(x, ChainMap({}, facts), mask, 0) for x in comparison.operands]
                 facts.update(zip(comparison.operands, intervals.compared(comparison.op, *sides), strict=True))
         seen = ChainMap({}, facts)

@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.core import ir
 from lanewise.core.dtypes import DType, Kind
 from lanewise.core.errors import LaunchError
-from lanewise.core.folding import fold
+from lanewise.core.folding import fold_in_width
 from lanewise.core.launch.plan import Plan, ScalarParameter
 from lanewise.runtime.scalars import rounder
 from lanewise.runtime.tensors.numpy_arrays import to_numpy
@@ -96,16 +96,10 @@ def _apply(statement: ir.Apply, operands: Sequence[Any]) -> Any:
         case "bitcast":
             value, stored = (first, to_numpy(dtype)) if dtype.is_float else (_bits(first, dtype), f"uint{dtype.bits}")
             return np.array(value, stored).view(to_numpy(statement.result.dtype)).item()
-        case "popcount":
-            return _bits(first, dtype).bit_count()
-        case "clz":
-            return dtype.bits - _bits(first, dtype).bit_length()
         case "not" if dtype.kind is Kind.UNSIGNED:
             return _bits(~first, dtype)
-        case "shl" | "shr":
-            return fold(statement.op, (first, operands[1] % dtype.bits))
         case op:
-            return fold(op, operands)
+            return fold_in_width(op, operands, dtype)
 
 
 def _bits(value: int, dtype: DType) -> int:

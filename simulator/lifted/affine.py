@@ -40,7 +40,7 @@ def along(dimension: int, extent: int, rank: int) -> tuple[int, ...]:
 
 
 def _wrapped(dtype: DType, value: int) -> Values:
-    return scalar(dtype, (value - dtype.least) % (1 << dtype.bits) + dtype.least)
+    return scalar(dtype, dtype.wrap(value))
 
 
 def dense(value: Values) -> Values:

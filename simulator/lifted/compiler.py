@@ -21,7 +21,6 @@ from lanewise.simulator.lifted.tile import Action, Tile
 from lanewise.simulator.lifted.tiling import diverging_axes
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
-from lanewise.simulator.threads import private_shape
 
 
 class _Nesting(NamedTuple):
@@ -135,7 +134,7 @@ class Code:
         return query
 
     def _allocate(self, step: ir.Allocate) -> Action:
-        name, dtype, shape = step.array.name, numpy_dtype(step.array.dtype), private_shape(step.array)
+        name, dtype, shape = step.array.name, numpy_dtype(step.array.dtype), step.array.fixed_shape
         lane_number = self._slot(self._lane_numbers[name])
 
         def allocate(tile: Tile) -> None:
