@@ -10,60 +10,21 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lanewise
 
+# The others are those that the GPU benchmark times.
 KERNELS = """
-import math
 from lanewise import Tensor, float32, gpu, int32, kernel
 
 @kernel
 def add[N](a: Tensor[float32, N], b: Tensor[float32, N], out: Tensor[float32, N]):
     i = gpu.global_id(0)
     out[i] = a[i] + b[i]
-
-@kernel
-def gelu[N](x: Tensor[float32, N], out: Tensor[float32, N]):
-    i = gpu.global_id(0)
-    v = x[i]
-    out[i] = 0.5 * v * (1.0 + math.tanh(0.7978845608 * (v + 0.044715 * v * v * v)))
-
-@kernel
-def matmul[M, K, N](a: Tensor[float32, M, K], b: Tensor[float32, K, N], out: Tensor[float32, M, N]):
-    row, col = gpu.global_id(0), gpu.global_id(1)
-    acc = 0.0
-    for k in range(a.shape[1]):
-        acc += a[row, k] * b[k, col]
-    out[row, col] = acc
-
-@kernel
-def matvec[M, K](a: Tensor[float32, M, K], x: Tensor[float32, K], out: Tensor[float32, M]):
-    row = gpu.global_id(0)
-    acc = 0.0
-    for k in range(a.shape[1]):
-        acc += a[row, k] * x[k]
-    out[row] = acc
-
-@kernel
-def softmax[M, N](x: Tensor[float32, M, N], out: Tensor[float32, M, N]):
-    row = gpu.global_id(0)
-    top = -math.inf
-    for k in range(x.shape[1]):
-        top = max(top, x[row, k])
-    total = 0.0
-    for k in range(x.shape[1]):
-        total += math.exp(x[row, k] - top)
-    for k in range(x.shape[1]):
-        out[row, k] = math.exp(x[row, k] - top) / total
-
-@kernel
-def stencil[M, N](x: Tensor[float32, M, N], out: Tensor[float32, M, N]):
-    i, j = gpu.global_id(0), gpu.global_id(1)
-    if 0 < i < x.shape[0] - 1 and 0 < j < x.shape[1] - 1:
-        out[i, j] = 0.25 * (x[i - 1, j] + x[i + 1, j] + x[i, j - 1] + x[i, j + 1])
 
 @kernel
 def transpose[M, N](x: Tensor[float32, M, N], out: Tensor[float32, N, M]):
@@ -152,7 +113,7 @@ LINES, SQUARES = (1024, 1 << 22, 4_000_037), (32, 2048, 2001)
 CASES = [
     Case("add", LINES, int, lambda n: (normal(n), normal(n), zeros(n)), np.add),
     Case("gelu", LINES, int, lambda n: (normal(n), zeros(n)), gelu),
-    Case("matmul", (32, 1024, 1001), square, lambda n: (normal(n, n), normal(n, n), zeros(n, n)), np.matmul),
+    Case("matmul_float32", (32, 1024, 1001), square, lambda n: (normal(n, n), normal(n, n), zeros(n, n)), np.matmul),
     Case("matvec", SQUARES, int, lambda n: (normal(n, n), normal(n), zeros(n)), np.matmul),
     Case("softmax", SQUARES, int, lambda n: (normal(n, n), zeros(n, n)), softmax),
     Case("stencil", SQUARES, square, lambda n: (normal(n, n), zeros(n, n)), stencil),
@@ -188,13 +149,14 @@ def main() -> None:
     if unknown := set(options.names) - {case.name for case in CASES}:
         parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
 
-    module = lanewise.parse(KERNELS, language="python")
+    shared = lanewise.load(Path(__file__).with_name("kernels.py"))
+    kernels = {**shared.kernels, **lanewise.parse(KERNELS, language="python").kernels}
     print("| Kernel | Size | Simulator, ms | NumPy, ms | Speed against NumPy | Million threads/s |")
     print("|---|--:|--:|--:|--:|--:|")
     for case in CASES:
         if options.names and case.name not in options.names:
             continue
-        run = module[case.name].compile("simulator", reference=options.reference)
+        run = kernels[case.name].compile("simulator", reference=options.reference)
         for size in case.sizes:
             *inputs, out = case.make(size)
             expected = out.copy()
