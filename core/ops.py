@@ -192,3 +192,6 @@ ATOMICS: dict[str, tuple[DType, ...]] = {
     "exchange": _WORDS,
     "cas": _WORDS,
 }
+
+# The rows by which the threads of a block or a warp may combine their values.
+COMBINING = ("add", "mul", "min", "max", "or")

@@ -3,6 +3,9 @@
 A kernel says what one thread does. Each `Var` is defined once, and is visible from there to the end of its block.
 Control flow is structured and has no jumps: the checker turns `break`, `continue` and `return` into conditions, and
 inlines device functions.
+
+The threads of a cooperative kernel come in blocks. A thread's number in its block counts axis 0 fastest, and a warp is
+32 threads of consecutive numbers, or what is left of the block.
 """
 
 from __future__ import annotations
@@ -18,6 +21,14 @@ from lanewise.core.source import Span
 MAX_RANK = 6
 GRID_AXES = 3
 MAX_PRIVATE_ELEMENTS = 4096
+WARP = 32
+
+# What a GPU launches without being asked for more.
+MAX_BLOCK = (1024, 1024, 64)
+MAX_BLOCK_THREADS = 1024
+MAX_SHARED_BYTES = 48 * 1024
+
+Triple = tuple[int, int, int]
 
 
 class Node(Struct, frozen=True, tag=True, tag_field="node", omit_defaults=True):
@@ -67,7 +78,7 @@ class Array(Node, frozen=True):
     dtype: DType
     dimensions: tuple[int | str | None, ...]
     span: Span
-    space: Literal["global", "private"] = "global"
+    space: Literal["global", "shared", "private"] = "global"
     device: str | None = None
     contiguous: bool = False
 
@@ -96,10 +107,10 @@ class Apply(Node, frozen=True):
 
 
 class Position(Node, frozen=True):
-    """Where the thread is, as an int32."""
+    """Where the thread is, as an int32. Only a cooperative kernel has `local_id` and `block_id`."""
 
     result: Var
-    query: Literal["global_id", "grid_size"]
+    query: Literal["global_id", "grid_size", "local_id", "block_id"]
     axis: int
     span: Span
 
@@ -117,7 +128,7 @@ class Extent(Node, frozen=True):
 
 
 class Allocate(Node, frozen=True):
-    """Gives each thread a new private array of zeros, visible to the end of the block. Its extents are fixed."""
+    """Gives each thread a new private array with no element set, visible to the end of the block."""
 
     array: Array
     span: Span
@@ -138,7 +149,7 @@ class Store(Node, frozen=True):
 
 
 class Atomic(Node, frozen=True):
-    """A relaxed row of `ops.ATOMICS` on a tensor parameter. The result is the old value."""
+    """A relaxed row of `ops.ATOMICS` on a tensor parameter or a shared array. The result is the old value."""
 
     result: Var
     op: str
@@ -158,10 +169,60 @@ class Check(Node, frozen=True):
 
 
 class Print(Node, frozen=True):
-    """One line: its parts, joined with nothing between. No operand has a narrow dtype."""
+    """One line: its parts, joined with nothing between. No operand has a narrow dtype.
+
+    A line that `traces` is printed by the kernel's traced thread alone.
+    """
 
     parts: tuple[str | Operand, ...]
     span: Span
+    traces: bool = False
+
+
+# Meetings. Where one thread of a block (or warp) comes to a meeting, all must: in the same iteration of every loop.
+
+
+class Barrier(Node, frozen=True):
+    """Orders the accesses of a block's threads before it, to any array, with theirs after it. Nothing else does."""
+
+    span: Span
+
+    @property
+    def scope(self) -> Literal["block"]:
+        return "block"
+
+
+class Combine(Node, frozen=True):
+    """Gives each thread a row of `ops.COMBINING` over the values of its whole scope. No dtype is narrow or bool.
+
+    A `scan`, which is of a block and by `add`, goes only up to and including the thread's own value.
+
+    Where rounding must be exact, a reduction joins neighbours in pairs, then those pairs in pairs, and so on; one
+    with no partner passes up as it is. In step k of a scan, from 0, thread t adds the value that thread t - 2^k had.
+    """
+
+    result: Var
+    scope: Literal["block", "warp"]
+    op: str
+    value: Operand
+    span: Span
+    scan: bool = False
+
+
+class Shuffle(Node, frozen=True):
+    """The value of the thread at `lane`, an int32, in this warp; or the thread's own, if there is no such thread.
+
+    The dtype is not narrow or bool.
+    """
+
+    result: Var
+    value: Operand
+    lane: Operand
+    span: Span
+
+    @property
+    def scope(self) -> Literal["warp"]:
+        return "warp"
 
 
 # Control flow
@@ -172,14 +233,30 @@ class Block(Node, frozen=True):
     yields: tuple[Operand, ...] = ()
 
 
+class Way(Node, frozen=True):
+    """A place in the source at which threads may part. Reports name it; it has no bearing on what runs."""
+
+    kind: Literal["condition", "loop", "break", "continue", "return"]
+    span: Span
+
+
 class If(Node, frozen=True):
-    """Runs one block, whose yields become the results."""
+    """Runs one block, whose yields become the results.
+
+    Around a meeting, one that only asks whether the thread has taken an exit of the source lists those `exits`.
+    """
 
     results: tuple[Var, ...]
     condition: Operand
     then: Block
     otherwise: Block
     span: Span
+    exits: tuple[Way, ...] = ()
+
+    @property
+    def ways(self) -> tuple[Way, ...]:
+        """Where a thread may have parted from others that are inside this."""
+        return self.exits or (Way("condition", self.span),)
 
 
 class Counter(Node, frozen=True):
@@ -198,7 +275,8 @@ class Loop(Node, frozen=True):
     """Repeats its body until the counter runs out, or until an iteration ends with `until` true. It has one or both.
 
     The `carried` variables start as `initial` and then take the body's yields; their last values are the results.
-    `until` is evaluated in the body's scope, so a loop without a counter runs at least once.
+    `until` is evaluated in the body's scope, so a loop without a counter runs at least once. Around a meeting,
+    `exits` lists the statements of the source that leave the loop.
     """
 
     results: tuple[Var, ...]
@@ -208,11 +286,17 @@ class Loop(Node, frozen=True):
     body: Block
     until: Operand | None
     span: Span
+    exits: tuple[Way, ...] = ()
+
+    @property
+    def ways(self) -> tuple[Way, ...]:
+        return (*self.exits, Way("loop", self.span))
 
 
 Pure = Apply | Position | Extent
 Access = Load | Store | Atomic
-Statement = Apply | Position | Extent | Allocate | Load | Store | Atomic | Check | Print | If | Loop
+Meeting = Barrier | Combine | Shuffle
+Statement = Pure | Allocate | Access | Check | Print | Meeting | If | Loop
 
 
 # Kernels
@@ -230,7 +314,12 @@ class Formula(Node, frozen=True):
 
 
 class Kernel(Node, frozen=True):
-    """`grid` yields one to three integers, and each requirement one boolean. `names` maps ids to users' names."""
+    """`grid` yields one to three integers, and each requirement one boolean. `names` maps ids to users' names.
+
+    A `cooperative` kernel has a `block`, and its grid is whole blocks. Each block has its own `shared` arrays, which
+    start with no element set. A free kernel may have a `block` too, which is only the unit of a launch by blocks.
+    `traced` holds the global ids of the thread that prints the lines of a trace.
+    """
 
     name: str
     parameters: tuple[Array | Scalar, ...]
@@ -239,6 +328,10 @@ class Kernel(Node, frozen=True):
     names: dict[int, str] = {}
     grid: Formula | None = None
     requirements: tuple[Formula, ...] = ()
+    cooperative: bool = False
+    block: Triple | None = None
+    shared: tuple[Array, ...] = ()
+    traced: Triple | None = None
 
     @property
     def tensors(self) -> tuple[Array, ...]:
@@ -251,7 +344,13 @@ class Kernel(Node, frozen=True):
     @property
     def thread_rank(self) -> int:
         """How many coordinates name a thread: up to the highest axis that the kernel uses, and at least one."""
-        return 1 + max((step.axis for step in walk(self.body) if isinstance(step, Position)), default=0)
+        axes = [step.axis for step in walk(self.body) if isinstance(step, Position)]
+        return 1 + max([0, *axes, *(axis for axis, size in enumerate(self.team) if size > 1)])
+
+    @property
+    def team(self) -> Triple:
+        """The shape of the threads that can meet: a cooperative kernel's block, or else one thread."""
+        return self.block if self.cooperative and self.block else (1, 1, 1)
 
     def __str__(self) -> str:
         from lanewise.core.ir.text import kernel_text
@@ -276,8 +375,12 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
     match statement:
         case Apply():
             return statement.operands
-        case Position() | Extent() | Allocate():
+        case Position() | Extent() | Allocate() | Barrier():
             return ()
+        case Combine():
+            return (statement.value,)
+        case Shuffle():
+            return (statement.value, statement.lane)
         case Load():
             return statement.index
         case Store():
@@ -300,4 +403,4 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
 def results(statement: Statement) -> tuple[Var, ...]:
     if isinstance(statement, If | Loop):
         return statement.results
-    return (statement.result,) if isinstance(statement, Apply | Position | Extent | Load | Atomic) else ()
+    return (statement.result,) if isinstance(statement, Pure | Load | Atomic | Combine | Shuffle) else ()

@@ -24,7 +24,7 @@ class Elements:
             self._define(scalar.var, scalar.var)
         for statement in ir.walk(kernel.body):
             match statement:
-                case ir.Position(result, query, axis):
+                case ir.Position(result, "global_id" | "grid_size" as query, axis):
                     self._define(result, (query, axis), axis if query == "global_id" else None)
                 case ir.Extent(result, array, dimension):
                     self._define(result, ("extent", array, dimension))

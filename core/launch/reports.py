@@ -9,6 +9,18 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import KernelFault
 
 _VERBS = {ir.Load: "reads", ir.Store: "writes", ir.Atomic: "updates"}
+_PARTINGS = {
+    "condition": "takes the other branch of the condition",
+    "loop": "runs fewer iterations of the loop",
+    "break": "leaves by the `break`",
+    "continue": "skips it by the `continue`",
+    "return": "leaves by the `return`",
+}
+_REUNIONS = {
+    **dict.fromkeys(_PARTINGS, "in place of the exit, put the condition around the loads and stores alone"),
+    "condition": "move it out of the condition",
+    "loop": "give them all the same number of iterations, and put a condition around the work inside",
+}
 
 
 def out_of_bounds(access: ir.Access, thread: Sequence[int], index: Sequence[int], shape: Sequence[int]) -> KernelFault:
@@ -19,6 +31,24 @@ def out_of_bounds(access: ir.Access, thread: Sequence[int], index: Sequence[int]
 
 def failed_check(check: ir.Check, thread: Sequence[int]) -> KernelFault:
     return KernelFault(check.kind, check.span, f"thread {tuple(thread)}: {check.message}")
+
+
+def diverged(
+    meeting: ir.Meeting, waiting: Sequence[int], missing: Sequence[int], ways: Sequence[ir.Way]
+) -> KernelFault:
+    return KernelFault("barrier-divergence", meeting.span, ". ".join(divergence(meeting, waiting, missing, ways)))
+
+
+def divergence(
+    meeting: ir.Meeting, waiting: Sequence[int], missing: Sequence[int], ways: Sequence[ir.Way]
+) -> tuple[str, str]:
+    """What went wrong and the likely fix. `ways` are those of the outermost branch or loop that `missing` is not in."""
+    what = "barrier" if isinstance(meeting, ir.Barrier) else f"{meeting.scope} operation"
+    parted = ", or ".join(f"{_PARTINGS[way.kind]} at {way.span}" for way in ways)
+    return (
+        f"thread {tuple(waiting)} waits at this {what}, but thread {tuple(missing)} of its {meeting.scope} {parted}",
+        f"Every thread of the {meeting.scope} must reach it: {_REUNIONS[ways[0].kind]}.",
+    )
 
 
 def printed_line(statement: ir.Print, values: Sequence[float]) -> str:

@@ -43,7 +43,7 @@ class Layout(Struct, frozen=True):
 
 
 class Geometry(Struct, frozen=True):
-    """A checked launch without its addresses and scalars. The grid is not empty.
+    """A checked launch without its addresses and scalars. The grid is not empty, and is whole blocks.
 
     `layouts` follows the kernel's tensors. `aliased` says that a written tensor was passed twice.
     """

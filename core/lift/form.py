@@ -4,12 +4,16 @@ Every value is an array over the axes that it varies with, and is broadcast alon
 grid's, and each `Sweep` adds one. A consumer cuts the axes into tiles of any size, and must itself mask the lanes
 that lie past the end of an axis.
 
+A cooperative program has six grid axes. `THREADS` run over one block, and a tile must hold them whole; `BLOCKS` run
+over the blocks. Its positions are `local_id` and `block_id`, the coordinates on those, and never `global_id`.
+
 There are no branches. Pure statements run on every lane, where they may compute nonsense that nothing uses, and an
 effect happens only where its mask holds. A loop with a constant count may be run even if no lane enters it.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,6 +24,29 @@ from lanewise.core.source import Span
 Axes = frozenset[int]
 Mask = tuple[Var, ...]
 """Booleans that must all hold. They are kept apart because each may vary with fewer axes than their conjunction."""
+
+THREADS: Axes = frozenset(range(ir.GRID_AXES))
+BLOCKS: Axes = frozenset(range(ir.GRID_AXES, 2 * ir.GRID_AXES))
+
+
+def grid_axes(kernel: ir.Kernel) -> Axes:
+    return THREADS | BLOCKS if kernel.cooperative else THREADS
+
+
+def thread_lengths(kernel: ir.Kernel) -> ir.Triple:
+    """The lengths of a cooperative program's `THREADS`: its block, or else all its threads along axis 0.
+
+    Either way a thread's number counts axis 0 fastest, and still does once each length is padded to a power of two.
+    """
+    inner = [size for size in kernel.team if size > 1][:-1]
+    return kernel.team if all(size.bit_count() == 1 for size in inner) else (math.prod(kernel.team), 1, 1)
+
+
+def axis_of(position: ir.Position) -> int | None:
+    """The axis of which a position is the coordinate."""
+    if position.query == "grid_size":
+        return None
+    return position.axis + ir.GRID_AXES * (position.query == "block_id")
 
 
 @dataclass(frozen=True)
@@ -39,6 +66,20 @@ class Effect:
     reach: Mask = ()
     site: int = 0
     result_used: bool = True
+
+
+@dataclass(frozen=True)
+class Meet:
+    """A meeting of the blocks or warps in which `mask` holds. Elsewhere its result is any value.
+
+    It is a fault if the mask holds for only part of one. `way` is then, in each lane that is missing, its place in
+    `ways`. If the mask cannot vary within a block, there are no `ways`. No sweep holds a meeting.
+    """
+
+    statement: ir.Meeting
+    mask: Mask
+    way: Operand
+    ways: tuple[tuple[ir.Way, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -101,7 +142,7 @@ class Repeat:
     span: Span
 
 
-Step = ir.Apply | ir.Position | ir.Extent | ir.Allocate | Effect | Sweep | Repeat
+Step = ir.Apply | ir.Position | ir.Extent | ir.Allocate | Effect | Meet | Sweep | Repeat
 Body = tuple[Step, ...]
 
 
@@ -117,7 +158,9 @@ class Progression:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """A lifted kernel. Private arrays, loads from them and atomics' results vary with all three grid axes.
+    """A lifted kernel. Private arrays, loads from them and atomics' results vary with every grid axis.
+
+    Each block has its own shared arrays, so an access to one varies with `BLOCKS` as well as with its index.
 
     No sweep holds a private array's allocation or a store to one, a print, or an atomic whose result is used.
     """
@@ -127,6 +170,19 @@ class Program:
     varies: dict[Var, Axes]
     names: dict[int, str]
     progressions: dict[Var, Progression]
+
+    @property
+    def grid(self) -> Axes:
+        return grid_axes(self.kernel)
+
+    def grid_lengths(self, grid: ir.Triple) -> tuple[int, ...]:
+        """The length of each grid axis, in a launch of so many threads."""
+        if not self.kernel.cooperative:
+            return grid
+        return (
+            *thread_lengths(self.kernel),
+            *(size // each for size, each in zip(grid, self.kernel.team, strict=True)),
+        )
 
     def axes(self, *operands: Operand) -> Axes:
         return frozenset().union(*(self.varies.get(x, ()) for x in operands if isinstance(x, Var)))
@@ -151,6 +207,8 @@ def reads(step: Step) -> tuple[Operand, ...]:
     match step:
         case Effect():
             return ir.operands(step.statement) + step.mask
+        case Meet():
+            return (*ir.operands(step.statement), *step.mask, step.way)
         case Sweep():
             terms = (x for reduction in step.reductions for x in reduction.factors or (reduction.term,))
             return (step.count, *step.mask, *terms)
@@ -163,7 +221,7 @@ def reads(step: Step) -> tuple[Operand, ...]:
 
 def defines(step: Step) -> tuple[Var, ...]:
     match step:
-        case Effect():
+        case Effect() | Meet():
             return ir.results(step.statement)
         case Sweep():
             return (step.index, *(reduction.result for reduction in step.reductions))

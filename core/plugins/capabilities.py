@@ -14,6 +14,17 @@ PRIVATE_ARRAY = "gpu.memory.private"
 PRINT = "gpu.debug.print"
 ASSERT = "gpu.debug.assert"
 FEATURES = frozenset({IEEE_FLOATS, COUNTED_LOOP, CONDITIONAL_LOOP, BRANCH, PRIVATE_ARRAY, PRINT, ASSERT})
+TRACE = "gpu.debug.trace"
+
+BLOCKS = "gpu.cooperative"
+SHARED_ARRAY = "gpu.memory.shared"
+SHARED_ATOMIC = "gpu.memory.shared.atomic"
+BARRIER = "gpu.block.barrier"
+BLOCK_REDUCE = "gpu.block.reduce"
+BLOCK_SCAN = "gpu.block.scan"
+WARP_REDUCE = "gpu.warp.reduce"  # votes too
+SHUFFLE = "gpu.warp.shuffle"
+COOPERATION = frozenset({BLOCKS, SHARED_ARRAY, SHARED_ATOMIC, BARRIER, BLOCK_REDUCE, BLOCK_SCAN, WARP_REDUCE, SHUFFLE})
 
 
 def dtype_id(dtype: DType) -> str:
