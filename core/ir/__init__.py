@@ -29,6 +29,7 @@ MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 48 * 1024
 
 Triple = tuple[int, int, int]
+Query = Literal["global_id", "grid_size", "local_id", "block_id"]
 
 
 class Node(Struct, frozen=True, tag=True, tag_field="node", omit_defaults=True):
@@ -110,7 +111,7 @@ class Position(Node, frozen=True):
     """Where the thread is, as an int32. Only a cooperative kernel has `local_id` and `block_id`."""
 
     result: Var
-    query: Literal["global_id", "grid_size", "local_id", "block_id"]
+    query: Query
     axis: int
     span: Span
 

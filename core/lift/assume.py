@@ -26,9 +26,9 @@ def deciding_scalars(program: Program) -> tuple[int, ...]:
 def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> Assumptions:
     """`scalars` holds a value for every scalar parameter."""
     ranges, steps = Ranges(program, geometry, scalars), slice_of(program)
-    lengths = {axis: Interval(size, size) for axis, size in enumerate(geometry.grid)}
+    lengths = {axis: Interval(size, size) for axis, size in enumerate(program.grid_lengths(geometry.grid))}
     lengths |= {sweep.axis: ranges.of(sweep.count) for sweep in steps.sweeps}
-    shapes = {**steps.private_shapes, **ranges.shapes}
+    shapes = {**steps.fixed_shapes, **ranges.shapes}
     divisions = {step.result.id: map(ranges.of, step.operands) for step in steps.divisions}
     proofs = {effect.site: _proofs(effect, ranges, shapes) for effect in steps.effects}
     return Assumptions(
@@ -48,7 +48,7 @@ def assume_nothing(program: Program) -> Assumptions:
     """What holds for every launch. The order of dimensions is a guess, on which only speed depends."""
     sweeps = {step.axis for step in form.walk(program.body) if isinstance(step, Sweep)}
     tensors = (TensorHints(order=tuple(reversed(range(len(each.dimensions))))) for each in program.kernel.tensors)
-    return Assumptions(tuple(tensors), (AxisHints(),) * (ir.GRID_AXES + len(sweeps)))
+    return Assumptions(tuple(tensors), (AxisHints(),) * (len(program.grid) + len(sweeps)))
 
 
 def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[int]]) -> list[bool]:

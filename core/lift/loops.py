@@ -12,7 +12,7 @@ from lanewise.core.lift import form
 from lanewise.core.lift.affine import AffineForms
 from lanewise.core.lift.builder import Variables
 from lanewise.core.lift.extremes import with_extremes
-from lanewise.core.lift.form import Body, Carried, Effect, Reduction, Repeat, Step, Sweep
+from lanewise.core.lift.form import Body, Carried, Effect, Meet, Reduction, Repeat, Step, Sweep
 from lanewise.core.ops import OPS
 
 # With a larger factor, an index could wrap straight back into bounds and meet an earlier iteration's element.
@@ -26,7 +26,7 @@ def lift_loops(kernel: ir.Kernel, body: Body, variables: Variables, *, exact: bo
 
 class _LoopLifter:
     def __init__(self, kernel: ir.Kernel, body: Body, variables: Variables, exact: bool) -> None:
-        self._tensors = {tensor.name for tensor in kernel.tensors}
+        self._in_memory = {array.name for array in (*kernel.tensors, *kernel.shared)}
         self._variables = variables
         self._exact = exact
         self._affine = AffineForms(form.definitions(body))
@@ -44,7 +44,8 @@ class _LoopLifter:
 
     def _with_elements_carried(self, loop: Repeat) -> tuple[list[Step], Repeat, list[Step]]:
         """Turns `c[i] += ...` into a carried value, loaded before the loop and stored after it."""
-        if loop.count is None:
+        meetings = (step.statement for step in form.walk(loop.body) if isinstance(step, Meet))
+        if loop.count is None or any(isinstance(meeting, ir.Barrier) for meeting in meetings):
             return [], loop, []
         inside, entered = form.definitions((loop,)), self._variables.fresh(DType.BOOL)
         before: list[Step] = [ir.Apply(entered, "gt", (loop.count, Const.of(loop.count.dtype, 0)), loop.span)]
@@ -54,7 +55,7 @@ class _LoopLifter:
         for accesses in _accesses_by_array(loop.body).values():
             match [effect.statement if id(effect) in unconditional else None for effect in accesses]:
                 case [ir.Load() as load, ir.Store() as store] if load.index == store.index:
-                    if load.array in self._tensors and not any(x in inside for x in load.index):
+                    if load.array in self._in_memory and not any(x in inside for x in load.index):
                         first, last = (self._variables.fresh(load.result.dtype) for _ in range(2))
                         before.append(Effect(structs.replace(load, result=first), (*loop.mask, entered)))
                         after.append(Effect(structs.replace(store, value=last), (*loop.mask, entered)))
@@ -109,7 +110,9 @@ class _LoopLifter:
 
     def _effects_commute(self, loop: Repeat) -> bool:
         for step in form.walk(loop.body):
-            if isinstance(step, ir.Allocate) or (isinstance(step, Effect) and isinstance(step.statement, ir.Print)):
+            if isinstance(step, ir.Allocate | Meet) or (
+                isinstance(step, Effect) and isinstance(step.statement, ir.Print)
+            ):
                 return False
         inside = form.definitions(loop.body).keys() | {carried.current for carried in loop.carried}
         for array, effects in _accesses_by_array(loop.body).items():
@@ -123,7 +126,7 @@ class _LoopLifter:
                     return False
             elif any(isinstance(access, ir.Store) for access in accesses):
                 dimensions = zip(*(access.index for access in accesses), strict=True)
-                if array not in self._tensors or not any(self._separates(x, loop.index, inside) for x in dimensions):
+                if array not in self._in_memory or not any(self._separates(x, loop.index, inside) for x in dimensions):
                     return False
         return True
 

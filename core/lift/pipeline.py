@@ -1,5 +1,6 @@
 """Lifts a kernel: predicates it, finds its sweeps, and then settles what depends on the axes that values vary with."""
 
+from collections import defaultdict
 from dataclasses import replace
 from itertools import count
 
@@ -8,7 +9,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.builder import Variables
-from lanewise.core.lift.form import Body, Effect, Mask, Program, Reduction, Repeat, Step, Sweep
+from lanewise.core.lift.form import THREADS, Body, Effect, Mask, Meet, Program, Reduction, Repeat, Step, Sweep
 from lanewise.core.lift.loops import lift_loops
 from lanewise.core.lift.predicate import predicate
 from lanewise.core.lift.varies import varies_with
@@ -19,7 +20,7 @@ def lift(kernel: ir.Kernel, *, exact: bool) -> Program:
     variables = Variables(kernel)
     body, progressions = predicate(kernel, variables)
     body = lift_loops(kernel, _without_dead_steps(body, set()), variables, exact=exact)
-    body = _with_axes(body, {}, depth=0)
+    body = _with_axes(body, defaultdict(count(len(form.grid_axes(kernel))).__next__), depth=0)
     program = Program(kernel, body, varies_with(kernel, body), variables.names, progressions)
     settler = _Settler(program, variables)
     body = _without_dead_steps(settler.settle(body), set())
@@ -27,12 +28,12 @@ def lift(kernel: ir.Kernel, *, exact: bool) -> Program:
     return replace(program, body=body, progressions=progressions)
 
 
-def _with_axes(body: Body, axes: dict[tuple[Operand, int], int], depth: int) -> Body:
+def _with_axes(body: Body, axes: defaultdict[tuple[Operand, int], int], depth: int) -> Body:
     """Sweeps of one count at one depth share an axis, so that a row loaded for one can serve the next."""
     steps: list[Step] = []
     for step in body:
         if isinstance(step, Sweep):
-            axis = axes.setdefault((step.count, depth), ir.GRID_AXES + len(axes))
+            axis = axes[step.count, depth]
             step = replace(step, axis=axis, body=_with_axes(step.body, axes, depth + 1))
         elif isinstance(step, Repeat):
             step = replace(step, body=_with_axes(step.body, axes, depth))
@@ -76,6 +77,10 @@ class _Settler:
                 if isinstance(statement, ir.Load):
                     reach = tuple(term for term in mask if axes(term) <= axes(statement.result))
                 return replace(step, mask=mask, reach=reach, site=next(self._sites))
+            case Meet() if axes(*step.mask) & THREADS:
+                return replace(step, mask=self.pruned(step.mask))
+            case Meet():
+                return Meet(step.statement, self.pruned(step.mask), Const.of(DType.INT32, 0), ())
             case Repeat():
                 if not axes(step.live):
                     self._always_true.add(step.live)

@@ -1,5 +1,8 @@
 """The first step of lifting: branches become masks and selections, and every loop a serial `Repeat`."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -8,7 +11,7 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType, integer_dtype
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift.builder import Builder, Variables
-from lanewise.core.lift.form import Body, Carried, Effect, Mask, Progression, Repeat
+from lanewise.core.lift.form import Body, Carried, Effect, Mask, Meet, Progression, Repeat, thread_lengths
 from lanewise.core.source import Span
 
 # For each array, the elements whose value is at hand, and in which lanes.
@@ -30,6 +33,7 @@ class _Predicator:
         self._tensors = {tensor.name: tensor for tensor in kernel.tensors}
         self._values: dict[Operand, Operand] = {}
         self._known: _Known = {}
+        self._enclosing: list[tuple[Operand, tuple[ir.Way, ...]]] = []
 
     def block(self, block: ir.Block, mask: Mask) -> tuple[Operand, ...]:
         for statement in block.statements:
@@ -53,7 +57,7 @@ class _Predicator:
             case ir.Apply(result, op, operands, span):
                 return (build.apply(op, span, *self._all(operands), to=result.dtype),)
             case ir.Position(_, query, axis, span):
-                return (build.pure((query, axis), DType.INT32, lambda var: ir.Position(var, query, axis, span)),)
+                return (self._position(query, axis, span),)
             case ir.Extent():
                 return (self._extent(statement),)
             case ir.Allocate():
@@ -70,9 +74,19 @@ class _Predicator:
                 return (old,)
             case ir.Check():
                 build.emit(Effect(replace(statement, condition=self._one(statement.condition)), mask))
-            case ir.Print(parts, span):
-                printed = tuple(part if isinstance(part, str) else self._one(part) for part in parts)
-                build.emit(Effect(ir.Print(printed, span), mask))
+            case ir.Print():
+                self._print(statement, mask)
+            case ir.Barrier():
+                self._meet(statement, mask)
+                self._known = {}
+            case ir.Combine():
+                result = build.local(statement.result.dtype)
+                self._meet(replace(statement, result=result, value=self._one(statement.value)), mask)
+                return (result,)
+            case ir.Shuffle(_, value, lane, span):
+                result = build.local(value.dtype)
+                self._meet(ir.Shuffle(result, self._one(value), self._one(lane), span), mask)
+                return (result,)
             case ir.If():
                 return self._branch(statement, mask)
             case ir.Loop():
@@ -80,6 +94,46 @@ class _Predicator:
             case _:
                 assert_never(statement)
         return ()
+
+    def _position(self, query: ir.Query, axis: int, span: Span) -> Operand:
+        kernel, team = self._kernel, self._kernel.team
+
+        def coordinate(query: ir.Query, axis: int) -> Var:
+            return self.build.pure((query, axis), DType.INT32, lambda var: ir.Position(var, query, axis, span))
+
+        def apply(op: str, operand: Operand, number: int) -> Operand:
+            return self.build.apply(op, span, operand, Const.of(DType.INT32, number))
+
+        if query == "global_id" and kernel.cooperative:
+            first = apply("mul", coordinate("block_id", axis), team[axis])
+            return self.build.apply("add", span, first, self._position("local_id", axis, span))
+        if query == "local_id" and team[axis] == 1:
+            return Const.of(DType.INT32, 0)
+        if query == "local_id" and thread_lengths(kernel) != team:
+            return apply("trunc_mod", apply("trunc_div", coordinate(query, 0), math.prod(team[:axis])), team[axis])
+        return coordinate(query, axis)
+
+    def _print(self, statement: ir.Print, mask: Mask) -> None:
+        span, kernel = statement.span, self._kernel
+        if statement.traces and kernel.traced:
+            for axis, wanted in enumerate(kernel.traced):
+                position = self._position("global_id", axis, span)
+                is_traced = self.build.apply("eq", span, position, Const.of(DType.INT32, wanted))
+                mask = self.build.narrowed(mask, is_traced, span) or mask
+        parts = tuple(part if isinstance(part, str) else self._one(part) for part in statement.parts)
+        self.build.emit(Effect(replace(statement, parts=parts), mask))
+
+    def _meet(self, meeting: ir.Meeting, mask: Mask) -> None:
+        way: Operand = Const.of(DType.INT32, max(len(self._enclosing) - 1, 0))
+        for place, (condition, _) in reversed(list(enumerate(self._enclosing[:-1]))):
+            way = self.build.apply("select", meeting.span, condition, way, Const.of(DType.INT32, place))
+        self.build.emit(Meet(meeting, mask, way, tuple(ways for _, ways in self._enclosing)))
+
+    @contextmanager
+    def _inside(self, construct: ir.If | ir.Loop, condition: Operand) -> Iterator[None]:
+        self._enclosing.append((condition, construct.ways))
+        yield
+        self._enclosing.pop()
 
     def _extent(self, extent: ir.Extent) -> Operand:
         """Dimensions of one name give one value, so that loops over them are seen to have one length."""
@@ -101,11 +155,15 @@ class _Predicator:
     def _branch(self, branch: ir.If, mask: Mask) -> tuple[Operand, ...]:
         condition, span = self._one(branch.condition), branch.span
         then_mask = self.build.narrowed(mask, condition, span)
-        else_mask = self.build.narrowed(mask, self.build.apply("not", span, condition), span)
+        opposite = self.build.apply("not", span, condition)
+        else_mask = self.build.narrowed(mask, opposite, span)
         if then_mask is None or else_mask is None:
             return self.block(branch.otherwise if then_mask is None else branch.then, mask)
-        choices = zip(self.block(branch.then, then_mask), self.block(branch.otherwise, else_mask), strict=True)
-        return tuple(self.build.apply("select", span, condition, *pair) for pair in choices)
+        with self._inside(branch, condition):
+            then = self.block(branch.then, then_mask)
+        with self._inside(branch, opposite):
+            otherwise = self.block(branch.otherwise, else_mask)
+        return tuple(self.build.apply("select", span, condition, *pair) for pair in zip(then, otherwise, strict=True))
 
     def _loop(self, loop: ir.Loop, mask: Mask) -> tuple[Operand, ...]:
         build, counter, span = self.build, loop.counter, loop.span
@@ -114,6 +172,8 @@ class _Predicator:
         initial = self._all(loop.initial)
         written = {step.array for step in ir.walk(loop.body) if isinstance(step, ir.Store | ir.Atomic)}
         outside = {array: elements for array, elements in self._known.items() if array not in written}
+        if any(isinstance(step, ir.Barrier) for step in ir.walk(loop.body)):
+            outside = {}
         self._known = {}
         with build.loop_body() as body:
             index, live = build.local(count.dtype if count else DType.INT64), build.local(DType.BOOL, "live")
@@ -122,7 +182,8 @@ class _Predicator:
                 self._bind(var, value)
             if counter and bounds:
                 self._bind(counter.index, self._progression(span, index, live, *bounds))
-            following = self.block(loop.body, (*mask, live))
+            with self._inside(loop, live):
+                following = self.block(loop.body, (*mask, live))
             until = self._one(loop.until) if loop.until else None
         self._known = outside
         results = tuple(build.local(var.dtype) for var in loop.results)

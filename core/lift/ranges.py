@@ -28,9 +28,8 @@ class Slice:
         self.divisions = [
             step for step in steps if _is_tracked(step) and isinstance(step, ir.Apply) and step.op in DIVISIONS
         ]
-        self.private_shapes = {
-            step.array.name: step.array.fixed_shape for step in steps if isinstance(step, ir.Allocate)
-        }
+        private = (step.array for step in steps if isinstance(step, ir.Allocate))
+        self.fixed_shapes = {array.name: array.fixed_shape for array in (*private, *program.kernel.shared)}
         self.needed: set[Operand] = {step.result for step in self.divisions}
         for step in reversed(steps):
             self.needed.update(self._inputs(step, program))
@@ -79,13 +78,12 @@ class Ranges:
         }
         layouts = zip(program.kernel.tensors, geometry.layouts, strict=True)
         self.shapes = {tensor.name: layout.shape for tensor, layout in layouts}
+        lengths = program.grid_lengths(geometry.grid)
         for step in self._slice.steps:
             match step:
                 case ir.Position():
-                    size = geometry.grid[step.axis]
-                    self._known[step.result] = (
-                        Interval(0, size - 1) if step.query == "global_id" else Interval(size, size)
-                    )
+                    axis, size = form.axis_of(step), geometry.grid[step.axis]
+                    self._known[step.result] = Interval(size, size) if axis is None else Interval(0, lengths[axis] - 1)
                 case ir.Extent():
                     size = self.shapes[step.array][step.dimension]
                     self._known[step.result] = Interval(size, size)

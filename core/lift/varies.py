@@ -6,20 +6,21 @@ from collections.abc import Iterable, Iterator
 from lanewise.core import ir
 from lanewise.core.ir import Operand, Var
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Axes, Body, Effect, Repeat, Step, Sweep
+from lanewise.core.lift.form import BLOCKS, THREADS, Axes, Body, Effect, Meet, Repeat, Step, Sweep
 
 GRID: Axes = frozenset(range(ir.GRID_AXES))
 _NONE: Axes = frozenset()
 
 
 def varies_with(kernel: ir.Kernel, body: Body) -> dict[Var, Axes]:
-    """Axes spread from where they start to whatever is computed from there, except out of the sweep that adds them."""
-    tensors = {tensor.name for tensor in kernel.tensors}
+    """Axes spread from where they start to whatever is computed from there, except through a reduction along them."""
+    grid = form.grid_axes(kernel)
+    copies = {tensor.name: _NONE for tensor in kernel.tensors} | {array.name: BLOCKS for array in kernel.shared}
     feeds: dict[Operand, list[tuple[Var, Axes]]] = defaultdict(list)
     pending: list[tuple[Var, Axes]] = []
     for step in form.walk(body):
-        pending += _origins(step, tensors)
-        reduced = frozenset({step.axis}) if isinstance(step, Sweep) else _NONE
+        pending += _origins(step, grid, copies)
+        reduced = _reduced(step)
         for result, sources in _flows(step):
             for source in sources:
                 feeds[source].append((result, reduced))
@@ -33,16 +34,28 @@ def varies_with(kernel: ir.Kernel, body: Body) -> dict[Var, Axes]:
     return varies
 
 
-def _origins(step: Step, tensors: set[str]) -> Iterator[tuple[Var, Axes]]:
+def _reduced(step: Step) -> Axes:
     match step:
-        case ir.Position(query="global_id"):
-            yield step.result, frozenset({step.axis})
+        case Sweep():
+            return frozenset({step.axis})
+        case Meet(statement=ir.Combine(scope="block", scan=False)):
+            return THREADS
+    return _NONE
+
+
+def _origins(step: Step, grid: Axes, copies: dict[str, Axes]) -> Iterator[tuple[Var, Axes]]:
+    """`copies` gives the axes along which there is more than one of an array, if it is not private."""
+    match step:
+        case ir.Position() if (axis := form.axis_of(step)) is not None:
+            yield step.result, frozenset({axis})
         case Sweep():
             yield step.index, frozenset({step.axis})
         case Effect(statement=ir.Atomic() as atomic):
-            yield atomic.result, GRID
-        case Effect(statement=ir.Load() as load) if load.array not in tensors:
-            yield load.result, GRID
+            yield atomic.result, grid
+        case Effect(statement=ir.Load() as load):
+            yield load.result, copies.get(load.array, grid)
+        case Meet(statement=ir.Combine() | ir.Shuffle() as collective):
+            yield collective.result, THREADS - _reduced(step)
 
 
 def _flows(step: Step) -> Iterator[tuple[Var, Iterable[Operand]]]:
@@ -51,6 +64,8 @@ def _flows(step: Step) -> Iterator[tuple[Var, Iterable[Operand]]]:
             yield step.result, step.operands
         case Effect(statement=ir.Load() as load):
             yield load.result, load.index
+        case Meet(statement=ir.Combine() | ir.Shuffle() as collective):
+            yield collective.result, ir.operands(collective)
         case Sweep():
             yield from ((reduction.result, (reduction.term, step.count)) for reduction in step.reductions)
         case Repeat():
