@@ -34,7 +34,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """Nodes are numbered in source order. Each has a `label`, and an effect's node has its `statement`.
+    """Nodes are numbered in source order. Each has a `label`, and that of an effect or a meeting has its `statement`.
 
     The other nodes are the start and the places where paths meet, which keep the graph linear in the kernel. An edge's
     key is `ORDER` where one thread can go from one node straight to the other. It is `CONFLICT` between neighbouring
@@ -107,7 +107,13 @@ def _add_block(graph: Graph, block: ir.Block, last: int) -> int:
             case ir.Check():
                 last = _add_node(graph, f"check {statement.kind}", last, statement=statement)
             case ir.Print():
-                last = _add_node(graph, "print", last, statement=statement)
+                last = _add_node(graph, "trace" if statement.traces else "print", last, statement=statement)
+            case ir.Barrier():
+                last = _add_node(graph, "barrier", last, statement=statement)
+            case ir.Combine(scope=scope, op=op, scan=scan):
+                last = _add_node(graph, f"{scope} {'scan' if scan else 'reduce'} {op}", last, statement=statement)
+            case ir.Shuffle():
+                last = _add_node(graph, "shuffle", last, statement=statement)
             case _:
                 assert_never(statement)
     return last

@@ -26,8 +26,11 @@ class ScalarParameter(Struct, frozen=True, tag="scalar"):
 
 
 class Dimension(Struct, frozen=True):
+    """One that is indexed by `global_id`, or by `block_id` if it `counts_blocks`."""
+
     tensor: str
     index: int
+    counts_blocks: bool = False
 
 
 class SameView(Struct, frozen=True):
@@ -41,7 +44,9 @@ class SameView(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     """A launch that names no grid takes `grid`, or else each axis's `candidates`, whose extents must agree.
 
-    An axis that the kernel does not use has None in place of candidates, and is one thread.
+    An axis that the kernel does not use has None in place of candidates, and is as long as the `team`. Every grid is
+    rounded up to whole teams, but one that a launch names must be whole already if the plan `needs_whole_blocks`.
+    `cooperative`, `block`, `team` and `traced` mean what they do in `ir.Kernel`.
     """
 
     kernel: str
@@ -50,6 +55,11 @@ class Plan(Struct, frozen=True):
     grid: ir.Formula | None
     candidates: tuple[tuple[Dimension, ...] | None, ...]
     same_view: tuple[SameView, ...]
+    cooperative: bool = False
+    block: ir.Triple | None = None
+    team: ir.Triple = (1, 1, 1)
+    needs_whole_blocks: bool = False
+    traced: ir.Triple | None = None
 
     @property
     def tensors(self) -> tuple[TensorParameter, ...]:
@@ -68,24 +78,37 @@ def plan_of(kernel: ir.Kernel, effects: Effects) -> Plan:
         for p in kernel.parameters
     )
     statements = list(ir.walk(kernel.body))
-    positions = [statement for statement in statements if isinstance(statement, ir.Position)]
+    positions = [s for s in statements if isinstance(s, ir.Position) and s.query != "local_id"]
+    queries = {position.query for position in positions}
     accesses = [s for s in statements if isinstance(s, ir.Access) and s.array in effects.roles]
     candidates = tuple(
         _candidates([position for position in positions if position.axis == axis], accesses)
         for axis in range(ir.GRID_AXES)
     )
     same_view = tuple(SameView(*pair, tuple(sorted(axes))) for pair, axes in effects.same_view.items())
-    return Plan(kernel.name, parameters, kernel.requirements, kernel.grid, candidates, same_view)
+    return Plan(
+        kernel.name,
+        parameters,
+        kernel.requirements,
+        kernel.grid,
+        candidates,
+        same_view,
+        cooperative=kernel.cooperative,
+        block=kernel.block,
+        team=kernel.team,
+        needs_whole_blocks="block_id" in queries and "global_id" not in queries,
+        traced=kernel.traced,
+    )
 
 
 def _candidates(positions: list[ir.Position], accesses: list[ir.Access]) -> tuple[Dimension, ...] | None:
     if not positions:
         return None
-    ids = {position.result for position in positions if position.query == "global_id"}
+    ids: dict[ir.Operand, str] = {each.result: each.query for each in positions if each.query != "grid_size"}
     writes = [access for access in accesses if not isinstance(access, ir.Load)]
-    writes_decide = writes and not any(ids.isdisjoint(write.index) for write in writes)
+    writes_decide = writes and not any(ids.keys().isdisjoint(write.index) for write in writes)
     dimensions = (
-        Dimension(access.array, dimension)
+        Dimension(access.array, dimension, ids[index] == "block_id")
         for access in (writes if writes_decide else accesses)
         for dimension, index in enumerate(access.index)
         if index in ids

@@ -1,6 +1,7 @@
 """Compares what a kernel and its options need with what a backend has, and checks what the backend gives."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple, assert_never
 
 from msgspec.structs import replace
@@ -52,6 +53,11 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
         yield _Need(ids.IEEE_FLOATS, "the IEEE float rules that exact=True needs", kernel.span, help)
     for parameter in kernel.parameters:
         yield _dtype(parameter.dtype if isinstance(parameter, ir.Array) else parameter.var.dtype, parameter.span)
+    if kernel.traced:
+        yield _Need(ids.TRACE, "tracing a thread", kernel.span, "Compile without trace=.")
+    for array in kernel.shared:
+        yield _dtype(array.dtype, array.span)
+    yield from _cooperation(kernel, available)
     for statement in ir.walk(kernel.body):
         values = (*ir.operands(statement), *ir.results(statement))
         dtypes = [_dtype(dtype, statement.span) for dtype in dict.fromkeys(value.dtype for value in values)]
@@ -59,6 +65,46 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
         # A missing dtype already explains every operation on it.
         if not isinstance(statement, ir.Apply | ir.Atomic) or all(need.capability in available for need in dtypes):
             yield from _statement_needs(statement)
+
+
+def _cooperation(kernel: ir.Kernel, available: frozenset[str]) -> Iterator[_Need]:
+    """The lack of blocks explains all that is done in them, and the lack of shared arrays their atomics."""
+    if not kernel.cooperative:
+        return
+    if ids.BLOCKS not in available:
+        uses = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Meeting) or _is_place_in_block(s))
+        span = next(chain((array.span for array in kernel.shared), (use.span for use in uses)), kernel.span)
+        help = "Choose a backend that has blocks, or write the kernel with no block or warp operation."
+        yield _Need(ids.BLOCKS, "cooperative kernels", span, help)
+        return
+    for array in kernel.shared:
+        yield _Need(ids.SHARED_ARRAY, "shared arrays", array.span)
+    shared = {array.name for array in kernel.shared}
+    for statement in ir.walk(kernel.body):
+        if isinstance(statement, ir.Meeting):
+            yield _meeting(statement)
+        elif isinstance(statement, ir.Atomic) and statement.array in shared and ids.SHARED_ARRAY in available:
+            yield _Need(ids.SHARED_ATOMIC, "atomics on shared arrays", statement.span)
+
+
+def _is_place_in_block(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Position) and statement.query in ("local_id", "block_id")
+
+
+def _meeting(meeting: ir.Meeting) -> _Need:
+    match meeting:
+        case ir.Barrier():
+            return _Need(ids.BARRIER, "barriers", meeting.span)
+        case ir.Combine(scope="warp"):
+            return _Need(ids.WARP_REDUCE, "warp reductions and votes", meeting.span)
+        case ir.Combine(scan=True):
+            return _Need(ids.BLOCK_SCAN, "block scans", meeting.span)
+        case ir.Combine():
+            return _Need(ids.BLOCK_REDUCE, "block reductions", meeting.span)
+        case ir.Shuffle():
+            return _Need(ids.SHUFFLE, "shuffles", meeting.span)
+        case _:
+            assert_never(meeting)
 
 
 def _loops_past(block: ir.Block, depth: int) -> Iterator[ir.Loop]:
@@ -88,7 +134,8 @@ def _statement_needs(statement: ir.Statement) -> Iterator[_Need]:
             if statement.kind == "assertion":
                 yield _Need(ids.ASSERT, "assertions", span)
         case ir.Print():
-            yield _Need(ids.PRINT, "printing", span)
+            if not statement.traces:
+                yield _Need(ids.PRINT, "printing", span)
         case ir.If():
             yield _Need(ids.BRANCH, "branches", span)
         case ir.Loop():
@@ -96,7 +143,7 @@ def _statement_needs(statement: ir.Statement) -> Iterator[_Need]:
                 yield _Need(ids.COUNTED_LOOP, "counted loops", span)
             if statement.until is not None:
                 yield _Need(ids.CONDITIONAL_LOOP, "loops that end on a condition", span)
-        case ir.Position() | ir.Extent() | ir.Load() | ir.Store():
+        case ir.Position() | ir.Extent() | ir.Load() | ir.Store() | ir.Barrier() | ir.Combine() | ir.Shuffle():
             pass
         case _:
             assert_never(statement)

@@ -12,6 +12,8 @@ from lanewise.runtime.grid import LIMIT
 from lanewise.runtime.overlap import moving_strides
 from lanewise.runtime.tensors.adapter import Borrowed, contiguous_strides
 
+_COMPILE_ARGUMENTS = ("meta", "exact", "trace")
+
 
 def bind(names: Sequence[str], positional: Sequence[object], named: Mapping[str, object]) -> tuple[object, ...]:
     """The arguments in the order of the parameters."""
@@ -22,6 +24,8 @@ def bind(names: Sequence[str], positional: Sequence[object], named: Mapping[str,
     if len(positional) > len(names):
         raise LaunchError(f"too many arguments: {len(positional)} were given, but {parameters}")
     for name in named:
+        if name not in names and name in _COMPILE_ARGUMENTS:
+            raise LaunchError(f"{name}= belongs to `compile`, not to the call: kernel.compile(backend, {name}=...)")
         if name not in names:
             hint = did_you_mean(name, names) or ""
             raise LaunchError(f"there is no parameter `{name}`; {parameters}. {hint}".rstrip())

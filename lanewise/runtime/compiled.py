@@ -15,7 +15,7 @@ from lanewise.runtime.cache import remember
 from lanewise.runtime.checks import bind
 from lanewise.runtime.devices import Devices
 from lanewise.runtime.formulas import scalars_read
-from lanewise.runtime.grid import given_grid
+from lanewise.runtime.grid import given_blocks, given_grid
 from lanewise.runtime.overlap import Contacts
 from lanewise.runtime.prepared import Prepared
 from lanewise.runtime.scalars import converter
@@ -56,6 +56,7 @@ class CompiledKernel(Uncopied):
         self.backend_id = backend_id
         self.devices = Devices.of(backend_id, executor, backend.capabilities.device)
         self._variants = Variants(kernel, backend_id, backend, specialisation)
+        self._plan = kernel.plan
         self._prepared: dict[Hashable, Prepared] = {}
 
         parameters = list(enumerate(kernel.plan.parameters))
@@ -77,9 +78,10 @@ class CompiledKernel(Uncopied):
         try:
             if named or len(arguments) != len(self._names):
                 arguments = bind(self._names, arguments, named)
-            if blocks is not None:
-                raise LaunchError("blocks= is for kernels that use blocks; this one is free, so pass grid= in threads")
-            threads = None if grid is None else given_grid(grid)
+            if blocks is None:
+                threads = None if grid is None else given_grid(self._plan, grid)
+            else:
+                threads = given_blocks(self._plan, blocks, grid)
             handle = None if stream is None else handle_of(stream)
 
             tensors: Sequence[object] = arguments
@@ -98,7 +100,7 @@ class CompiledKernel(Uncopied):
             key = tuple(signature)
             prepared = self._prepared.get(key)
             if prepared is None:
-                prepared = Prepared(self.kernel.plan, self.devices, self._variants, tensors, scalars, threads)
+                prepared = Prepared(self._plan, self.devices, self._variants, tensors, scalars, threads)
                 remember(self._prepared, key, prepared, _MAX_SIGNATURES)
             if prepared.is_empty:
                 return

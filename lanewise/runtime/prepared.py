@@ -13,7 +13,7 @@ from lanewise.runtime.cache import remember
 from lanewise.runtime.checks import check_shapes, check_tensor, common_device
 from lanewise.runtime.devices import Devices
 from lanewise.runtime.formulas import Bindings
-from lanewise.runtime.grid import default_grid
+from lanewise.runtime.grid import launched_grid
 from lanewise.runtime.overlap import Contacts
 from lanewise.runtime.tensors import adapters, borrow
 from lanewise.runtime.variants import Variants
@@ -49,7 +49,7 @@ class Prepared:
         self._plan = plan
         self._variants = variants
         self._views = list(views.values())
-        self._grid = grid or default_grid(plan, bindings)
+        self._grid = launched_grid(plan, grid, bindings)
 
         written = [position for position, parameter in enumerate(parameters) if parameter.role is not Role.INPUT]
         for position in written:

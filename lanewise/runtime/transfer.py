@@ -15,7 +15,9 @@ from lanewise.runtime.tensors.adapter import Borrowed, contiguous_strides
 from lanewise.runtime.tensors.numpy_arrays import NumPyAdapter
 
 
-def run_from_host(compiled: CompiledKernel, arguments: Mapping[str, object], grid: object = None) -> None:
+def run_from_host(
+    compiled: CompiledKernel, arguments: Mapping[str, object], grid: object = None, blocks: object = None
+) -> None:
     """Returns once the outputs are in the arrays. An array that is passed twice is one tensor on the device."""
     link = compiled.devices.any_link()
     placed = dict(arguments)
@@ -35,7 +37,7 @@ def run_from_host(compiled: CompiledKernel, arguments: Mapping[str, object], gri
         placed[tensor.name] = Borrowed(view, buffer)
         if tensor.name in compiled.kernel.effects.written:
             outputs.append((array, buffer))
-    compiled(**placed, grid=grid)
+    compiled(**placed, grid=grid, blocks=blocks)
     synchronize()
     for array, buffer in outputs:
         array[...] = np.frombuffer(buffer.read(), array.dtype, array.size).reshape(array.shape)
