@@ -1,4 +1,4 @@
-"""Facts and IR as versioned JSON."""
+"""Facts and IR as versioned JSON. Every earlier version is read too."""
 
 from typing import TypeVar
 
@@ -7,14 +7,17 @@ import msgspec
 from lanewise.core import facts, ir
 from lanewise.core.errors import Error
 from lanewise.core.ir.verify import verify
+from lanewise.core.migration import with_zeroed_private_arrays
 
-VERSION = 1
+_FACTS = "lanewise-facts"
+_IR = "lanewise-ir"
+_VERSIONS = {_FACTS: 1, _IR: 2}
 
 T = TypeVar("T")
 
 
 class UnreadableDocument(Error):
-    """The data is not the JSON that this version of Lanewise writes."""
+    """The data is not the JSON that this version of Lanewise, or an earlier one, writes."""
 
 
 class _Document(msgspec.Struct):
@@ -26,35 +29,38 @@ class _Document(msgspec.Struct):
 
 
 def dump_ir(kernel: ir.Kernel) -> bytes:
-    return _dump("lanewise-ir", kernel)
+    return _dump(_IR, kernel)
 
 
 def load_ir(data: bytes | str) -> ir.Kernel:
-    kernel = _load("lanewise-ir", data, ir.Kernel)
+    kernel, version = _load(_IR, data, ir.Kernel)
     verify(kernel)
-    return kernel
+    return with_zeroed_private_arrays(kernel) if version == 1 else kernel
 
 
 def dump_facts(module: facts.Module) -> bytes:
-    return _dump("lanewise-facts", module)
+    return _dump(_FACTS, module)
 
 
 def load_facts(data: bytes | str) -> facts.Module:
-    return _load("lanewise-facts", data, facts.Module)
+    module, _ = _load(_FACTS, data, facts.Module)
+    return module
 
 
 def _dump(format: str, content: object) -> bytes:
-    return msgspec.json.encode(_Document(format, VERSION, msgspec.Raw(msgspec.json.encode(content))))
+    return msgspec.json.encode(_Document(format, _VERSIONS[format], msgspec.Raw(msgspec.json.encode(content))))
 
 
-def _load(format: str, data: bytes | str, type: type[T]) -> T:
+def _load(format: str, data: bytes | str, type: type[T]) -> tuple[T, int]:
+    """The content, and the version that it was written in."""
     try:
         document = msgspec.json.decode(data, type=_Document)
         if document.format != format:
             raise UnreadableDocument(f"expected a {format} document, but found {document.format!r}")
-        if document.version != VERSION:
-            raise UnreadableDocument(f"this {format} document is version {document.version}; only {VERSION} is read")
-        return msgspec.json.decode(document.content, type=type)
+        if not 1 <= document.version <= _VERSIONS[format]:
+            known = f"the newest that this Lanewise reads is {_VERSIONS[format]}"
+            raise UnreadableDocument(f"this {format} document is version {document.version}, and {known}")
+        return msgspec.json.decode(document.content, type=type), document.version
     except (msgspec.DecodeError, UnicodeError) as error:
         raise UnreadableDocument(f"this is not a valid {format} document: {error}") from None
     except RecursionError:
