@@ -28,7 +28,11 @@ class Problem(Enum):
     ASYNC = "gpu.control.async", "Kernels and device functions run to completion; remove the suspension."
     REFERENCE_TYPE = "gpu.type.reference", "Pass a tensor to share memory, or a scalar by value."
     ENDLESS_LOOP = "gpu.control.endless-loop", "Give the loop a condition that changes, a break or a return."
-    COOPERATIVE = "gpu.cooperative", "Blocks and warps are not supported; use a free kernel, with atomics."
+
+    # Blocks and warps
+    BLOCK_LIMIT = "gpu.block.limit", "Use a smaller block, and give each thread more to do."
+    SHARED_LIMIT = "gpu.memory.shared.limit", "Use smaller shared arrays or a narrower dtype, or use one array twice."
+    BARRIER_DIVERGENCE = "gpu.block.divergence", "Let every thread reach it."
 
     # Signatures
     MISSING_TYPE = "gpu.type.missing", "Give the parameter a scalar or tensor type."

@@ -15,13 +15,21 @@ def _taking(least: int, most: int | None, names: str) -> dict[str, Arity]:
     return dict.fromkeys(names.split(), Arity(least, most))
 
 
-COOPERATIVE = _taking(
-    0,
-    None,
-    """local_id block_id block_size block_count shared barrier block_reduce_sum block_reduce_prod block_reduce_min
-    block_reduce_max block_scan_sum lane_id shuffle shuffle_xor shuffle_up shuffle_down ballot warp_any warp_all
-    warp_reduce_sum warp_reduce_min warp_reduce_max""",
-)
+# Those that bring the threads of a block or a warp together.
+MEETINGS = {
+    **_taking(0, 0, "barrier"),
+    **_taking(1, 1, "block_reduce_sum block_reduce_prod block_reduce_min block_reduce_max block_scan_sum"),
+    **_taking(1, 1, "ballot warp_any warp_all warp_reduce_sum warp_reduce_min warp_reduce_max"),
+    **_taking(2, 2, "shuffle shuffle_xor shuffle_up shuffle_down"),
+}
+
+# Any one of these makes a kernel cooperative.
+COOPERATIVE = {
+    **_taking(0, 0, "lane_id"),
+    **_taking(1, 1, "local_id block_id block_size block_count"),
+    **_taking(2, 2, "shared"),
+    **MEETINGS,
+}
 
 # The members of `gpu`, in snake case.
 GPU = {

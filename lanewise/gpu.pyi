@@ -6,6 +6,7 @@ from lanewise.annotations import Tensor
 
 _T = TypeVar("_T")
 _Number = TypeVar("_Number", int, float)
+_Value = TypeVar("_Value", bound=float)
 _Index: TypeAlias = int | tuple[int, ...]
 _Array: TypeAlias = Tensor[_T, *tuple[Any, ...]]
 
@@ -33,7 +34,7 @@ def meta(name: str, default: int = ..., /) -> int:
 
 @overload
 def local(dtype: type[_T], shape: int | tuple[int], /) -> Tensor[_T, int]:
-    """An array of zeros that is private to this thread. Its shape is constant."""
+    """An array that is private to this thread, with no element set. Its shape is constant."""
 
 @overload
 def local(dtype: type[_T], shape: tuple[int, int], /) -> Tensor[_T, int, int]: ...
@@ -58,6 +59,107 @@ def atomic_and(tensor: _Array[_T], index: _Index, value: int, /) -> _T: ...
 def atomic_or(tensor: _Array[_T], index: _Index, value: int, /) -> _T: ...
 def atomic_xor(tensor: _Array[_T], index: _Index, value: int, /) -> _T: ...
 def atomic_cas(tensor: _Array[_T], index: _Index, expected: float, value: float, /) -> _T: ...
+
+# Blocks. Every thread of a block must reach each barrier, reduction and scan.
+
+def local_id(axis: int, /) -> int:
+    """This thread's position along an axis of its block."""
+
+def block_id(axis: int, /) -> int:
+    """This block's position along an axis of the grid."""
+
+def block_size(axis: int, /) -> int:
+    """The number of threads along an axis of a block. It is a constant."""
+
+def block_count(axis: int, /) -> int:
+    """The number of blocks along an axis of the grid."""
+
+@overload
+def shared(dtype: type[_T], shape: int | tuple[int], /) -> Tensor[_T, int]:
+    """An array that the threads of a block share, with no element set. Its shape is constant."""
+
+@overload
+def shared(dtype: type[_T], shape: tuple[int, int], /) -> Tensor[_T, int, int]: ...
+@overload
+def shared(dtype: type[_T], shape: tuple[int, int, int], /) -> Tensor[_T, int, int, int]: ...
+@overload
+def shared(dtype: type[_T], shape: tuple[int, int, int, int], /) -> Tensor[_T, int, int, int, int]: ...
+@overload
+def shared(dtype: type[_T], shape: tuple[int, int, int, int, int], /) -> Tensor[_T, int, int, int, int, int]: ...
+@overload
+def shared(
+    dtype: type[_T], shape: tuple[int, int, int, int, int, int], /
+) -> Tensor[_T, int, int, int, int, int, int]: ...
+def barrier() -> None:
+    """Waits for the whole block. What its threads wrote before, each can read after."""
+
+@overload
+def block_reduce_sum(value: _Number, /) -> _Number:
+    """The sum of every thread's value, or of all the elements of an array."""
+
+@overload
+def block_reduce_sum(value: _Array[_Number], /) -> _Number: ...
+@overload
+def block_reduce_prod(value: _Number, /) -> _Number:
+    """The product of every thread's value, or of all the elements of an array."""
+
+@overload
+def block_reduce_prod(value: _Array[_Number], /) -> _Number: ...
+@overload
+def block_reduce_min(value: _Value, /) -> _Value:
+    """The least of every thread's value, or of all the elements of an array."""
+
+@overload
+def block_reduce_min(value: _Array[_Value], /) -> _Value: ...
+@overload
+def block_reduce_max(value: _Value, /) -> _Value:
+    """The greatest of every thread's value, or of all the elements of an array."""
+
+@overload
+def block_reduce_max(value: _Array[_Value], /) -> _Value: ...
+def block_scan_sum(value: _Number, /) -> _Number:
+    """The sum of this thread's value and those of the threads before it in the block."""
+
+# Warps. Every thread of a warp must reach each shuffle, vote and reduction.
+
+def lane_id() -> int:
+    """This thread's position in its warp, from 0 to 31."""
+
+def shuffle(value: _Value, lane: int, /) -> _Value:
+    """The value of the thread at a lane, or this thread's own if the warp has no such lane."""
+
+def shuffle_xor(value: _Value, mask: int, /) -> _Value:
+    """A shuffle from `lane_id() ^ mask`."""
+
+def shuffle_up(value: _Value, distance: int, /) -> _Value:
+    """A shuffle from `lane_id() - distance`."""
+
+def shuffle_down(value: _Value, distance: int, /) -> _Value:
+    """A shuffle from `lane_id() + distance`."""
+
+def ballot(condition: float, /) -> int:
+    """A uint32 whose bit n tells whether the condition holds at lane n."""
+
+def warp_any(condition: float, /) -> bool: ...
+def warp_all(condition: float, /) -> bool: ...
+@overload
+def warp_reduce_sum(value: _Number, /) -> _Number:
+    """The sum of every lane's value, or of all the elements of an array."""
+
+@overload
+def warp_reduce_sum(value: _Array[_Number], /) -> _Number: ...
+@overload
+def warp_reduce_min(value: _Value, /) -> _Value:
+    """The least of every lane's value, or of all the elements of an array."""
+
+@overload
+def warp_reduce_min(value: _Array[_Value], /) -> _Value: ...
+@overload
+def warp_reduce_max(value: _Value, /) -> _Value:
+    """The greatest of every lane's value, or of all the elements of an array."""
+
+@overload
+def warp_reduce_max(value: _Array[_Value], /) -> _Value: ...
 
 # Math
 

@@ -17,6 +17,8 @@ _OPPOSITES = {**OPPOSITES, "and": "or", "or": "and"}
 _NEGATION_DEPTH = 6
 """How far a negation is pushed into `and` and `or`. Bounds are proved from the comparisons that this uncovers."""
 
+Query = Literal["global_id", "grid_size", "local_id", "block_id"]
+
 Pair = tuple[Operand | None, Operand | None]
 """What each arm of a branch gives. None stands for a value that nothing will read."""
 
@@ -47,6 +49,9 @@ class Builder:
         self.names: dict[int, str] = {}
         self.definitions: dict[Operand, ir.Pure] = {}
         self.writes: Counter[str] = Counter()
+        self.barriers = 0
+        self.positive: set[Operand] = set()
+        """Values that are known to be above zero, although their definitions do not show it."""
         self._next_id = 0
         self._scopes = [Scope(0, holds_arrays=True)]
         # Positions and extents are asked once, at the top, so that every use is the very same variable.
@@ -94,6 +99,7 @@ class Builder:
     def emit(self, statement: ir.Statement) -> None:
         if isinstance(statement, ir.Store | ir.Atomic):
             self.writes[statement.array] += 1
+        self.barriers += isinstance(statement, ir.Barrier)
         self._scopes[-1].statements.append(statement)
 
     def allocate(self, array: ir.Array) -> None:
@@ -102,7 +108,7 @@ class Builder:
         home.statements.append(ir.Allocate(array, array.span))
         home.arrays.add(array.name)
 
-    def position(self, query: Literal["global_id", "grid_size"], axis: int, span: Span) -> Var:
+    def position(self, query: Query, axis: int, span: Span) -> Var:
         return self._ask((False, query, axis), ir.Position(self.var(DType.INT32), query, axis, span))
 
     def extent(self, array: ir.Array, dimension: int, span: Span) -> Operand:
@@ -179,7 +185,15 @@ class Builder:
     # Branches
 
     def branch(
-        self, condition: Operand, then: Scope, otherwise: Scope, pairs: Sequence[Pair], span: Span, *, speculate: bool
+        self,
+        condition: Operand,
+        then: Scope,
+        otherwise: Scope,
+        pairs: Sequence[Pair],
+        span: Span,
+        *,
+        speculate: bool,
+        exits: tuple[ir.Way, ...] = (),
     ) -> list[Operand]:
         """Emits the two arms, and merges each pair. With `speculate`, pure arms both run and there is no `If`."""
         if isinstance(condition, ir.Const):
@@ -195,7 +209,7 @@ class Builder:
         results = {pair: self.var(pair[0].dtype) for pair in dict.fromkeys(inner)}
         if not flat and (then.statements or otherwise.statements):
             blocks = then.block([a for a, _ in results]), otherwise.block([b for _, b in results])
-            self.emit(ir.If(tuple(results.values()), condition, *blocks, span))
+            self.emit(ir.If(tuple(results.values()), condition, *blocks, span, exits))
         merged: dict[tuple[Operand, Operand], Operand] = dict(results)
         for pair in completed:
             if pair not in merged:

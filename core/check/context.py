@@ -8,6 +8,7 @@ from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import Builder
 from lanewise.core.check.limits import Budget
+from lanewise.core.check.team import Team
 from lanewise.core.check.values import Value
 from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
 from lanewise.core.dtypes import DType
@@ -27,8 +28,9 @@ class Refusal(Exception):
 class Context:
     """`meta` is None in a survey, which leaves open every value that it would give."""
 
-    def __init__(self, meta: Mapping[str, int] | None) -> None:
+    def __init__(self, meta: Mapping[str, int] | None, team: Team) -> None:
         self.meta = meta
+        self.team = team
         self.meta_defaults: dict[str, int | None] = {}
         self.has_open_types = False
         self.has_open_constants = False
@@ -53,7 +55,8 @@ class Context:
 
     @property
     def has_open_meta(self) -> bool:
-        return self.meta is None and bool(self.meta_defaults)
+        """Whether a constant is left open: a meta value, or the size of the block."""
+        return (self.meta is None and bool(self.meta_defaults)) or self.team.is_open
 
     @property
     def is_open(self) -> bool:
@@ -76,6 +79,10 @@ class Context:
 
     def note_effect(self) -> None:
         self.has_effect |= not self.rehearsing
+
+    def use_axis(self, axis: int) -> None:
+        if not self.rehearsing:
+            self.team.axes.add(axis)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:

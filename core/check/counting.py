@@ -49,6 +49,8 @@ def range_bounds(sites: Sequence[Site], values: Sequence[Value]) -> Bounds:
 
 def _is_positive(builder: Builder, operand: ir.Operand, depth: int = 4) -> bool:
     """A thread that runs is in the grid, so no axis of it is empty."""
+    if operand in builder.positive:
+        return True
     match builder.definitions.get(operand, operand):
         case ir.Const(value=value):
             return value > 0
@@ -65,7 +67,7 @@ def _interval(builder: Builder, operand: ir.Operand, depth: int = 4) -> tuple[fl
     match builder.definitions.get(operand, operand):
         case ir.Const(value=value):
             return value, value
-        case ir.Position(query="global_id"):
+        case ir.Position(query="global_id" | "local_id" | "block_id"):
             return 0, dtype.greatest - 1
         case ir.Position() | ir.Extent():
             return 0, dtype.greatest

@@ -74,8 +74,8 @@ class Evaluator:
     def types(self) -> TypeReader:
         return TypeReader(self.context, lambda unit, node: self.in_unit(unit).value(node))
 
-    def value(self, node: facts.Expression, array_name: str = "local") -> Value:
-        """A mistake is reported, and gives poison."""
+    def value(self, node: facts.Expression, array_name: str = "") -> Value:
+        """A mistake is reported, and gives poison. `array_name` is for any array that the expression allocates."""
         return self._guarded(node, self._value, array_name)
 
     def _guarded(self, node: facts.Expression, evaluate: Callable[..., Value], *arguments: object) -> Value:
@@ -197,8 +197,8 @@ class Evaluator:
                 values = [self._rounded_quotient(quotient, _EXACT_ROUNDINGS[intrinsic])]
             case "shr_unsigned", [quotient, facts.Number(text="0")]:
                 values = [self._rounded_quotient(quotient, "trunc"), Constant(0)]
-            case "local", [dtype, shape]:
-                return self._allocate(array_name, dtype, shape)
+            case "local" | "shared", _:
+                return self._allocate(node, array_name or intrinsic)
             case "assert", [condition, *message]:
                 values = [self._truth(condition)]
                 # The message is not evaluated by a thread, so what it would load must not fault.
@@ -208,11 +208,15 @@ class Evaluator:
                 values = [self.value(argument) for argument in arguments]
         return apply_intrinsic(at, intrinsic, values)
 
-    def _allocate(self, name: str, dtype: facts.Expression, shape: facts.Expression) -> Value:
+    def _allocate(self, call: facts.Call, name: str) -> Value:
+        dtype, shape = call.arguments
         element, extents = self.value(dtype), self.value(shape)
         if is_poisoned(element) or is_poisoned(extents):
             return POISON
-        return memory.allocate(self.at(shape), name, as_dtype(self.at(dtype), element), extents)
+        at, element = self.at(shape), as_dtype(self.at(dtype), element)
+        if call.intrinsic == "shared":
+            return memory.share(at, id(call), name, element, extents)
+        return memory.allocate(at, name, element, extents)
 
     def _rounded_quotient(self, node: facts.Expression, rounding: str) -> Value:
         """The value of an expression that is about to be rounded: a quotient of integers is never made a float."""

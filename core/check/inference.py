@@ -16,7 +16,6 @@ from lanewise.core.check.context import Refusal, Site
 from lanewise.core.check.conversions import adapts, as_number, convert, settled, shared_dtype
 from lanewise.core.check.counting import range_dtype
 from lanewise.core.check.expressions import Evaluator
-from lanewise.core.check.library import undecided
 from lanewise.core.check.syntax import RESULT, Key, assigned_by, assigned_in, assigned_value, key_of
 from lanewise.core.check.values import (
     CONFLICT,
@@ -32,6 +31,7 @@ from lanewise.core.check.values import (
     is_float,
     is_poisoned,
     placeholder,
+    undecided,
 )
 from lanewise.core.dtypes import DType
 

@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+from msgspec import structs
+
 from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
+from lanewise.core.check.blocks import declared_block
 from lanewise.core.check.calls import Inliner
 from lanewise.core.check.context import Context, Site
+from lanewise.core.check.expressions import Evaluator
 from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth
 from lanewise.core.check.prune import prune
 from lanewise.core.check.signatures import Signature
+from lanewise.core.check.team import Team, default_block
 from lanewise.core.diagnostics import Diagnostic, diagnose
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError
@@ -61,12 +66,28 @@ def survey(unit: Unit, function: facts.Function) -> Survey:
 def _check(
     unit: Unit, function: facts.Function, dtypes: Mapping[str, DType] | None, meta: Mapping[str, int] | None
 ) -> Survey:
-    context = Context(meta)
+    """The default block follows from the axes that a kernel uses, so one that has assumed another starts again."""
+    team = Team(default_block(set()) if function.marker == "kernel" else None)
+    while True:
+        context = Context(meta, team)
+        outcome = _check_once(context, unit, function, dtypes)
+        if team.is_declared or not team.is_consulted or team.block is None:
+            return outcome
+        # A meta value may turn off the only use of an axis.
+        block = None if context.has_open_meta else default_block(team.axes)
+        if block == team.block:
+            return outcome
+        team = Team(block, axes=team.axes)
+
+
+def _check_once(context: Context, unit: Unit, function: facts.Function, dtypes: Mapping[str, DType] | None) -> Survey:
     inliner = Inliner(context)
     evaluator = inliner.evaluator(unit)
     signature = kernel = None
     try:
         with deep_stack(), context.reporting():
+            if function.block:
+                _declare_block(evaluator, function.block)
             signature = Signature(evaluator, function, dtypes)
             inliner.run(evaluator, function, signature.values)
             kernel = _finish(evaluator.at(function), function, signature)
@@ -75,6 +96,13 @@ def _check(
     passed = signature.passed if signature else [parameter.name for parameter in function.parameters]
     generic = signature.generic if signature else {}
     return Survey(context.diagnostics, kernel, tuple(passed), generic, context.meta_defaults)
+
+
+def _declare_block(evaluator: Evaluator, size: facts.Expression) -> None:
+    team = evaluator.context.team
+    team.is_declared, team.block = True, None
+    with evaluator.context.reporting():
+        team.block = declared_block(evaluator.at(size), evaluator.value(size))
 
 
 def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kernel | None:
@@ -94,8 +122,18 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
     names = {id: name for id, name in context.builder.names.items() if id in used}
     parameters, requirements = tuple(signature.parameters), tuple(context.requirements)
     kernel = ir.Kernel(function.name, parameters, body, function.span, names, context.grid, requirements)
+    kernel = _in_blocks(kernel, context.team)
     verify(kernel)
     return kernel
+
+
+def _in_blocks(kernel: ir.Kernel, team: Team) -> ir.Kernel:
+    if not team.is_cooperative:
+        return structs.replace(kernel, block=team.block) if team.is_declared else kernel
+    block = team.block if team.is_declared else default_block(team.axes)
+    touched = {statement.array for statement in ir.walk(kernel.body) if isinstance(statement, ir.Access)}
+    shared = tuple(array for array in team.shared.values() if array.name in touched)
+    return structs.replace(kernel, cooperative=True, block=block, shared=shared)
 
 
 def _defined(statement: ir.Statement) -> tuple[ir.Var, ...]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Literal
 
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
-from lanewise.core.check import memory
+from lanewise.core.check import blocks, collectives, memory
 from lanewise.core.check.arithmetic import compare, operate
 from lanewise.core.check.context import Site
 from lanewise.core.check.conversions import as_number, constant_integer, convert, mismatch, truth, typed, widened
@@ -24,21 +23,17 @@ from lanewise.core.check.values import (
     describe,
     is_float,
     is_poisoned,
-    placeholder,
+    undecided,
 )
 from lanewise.core.dtypes import DType, Kind, integer_dtype
-from lanewise.core.intrinsics import COOPERATIVE, GPU, INTRINSICS
-
-_WARP_WIDE = ("lane", "shuffle", "ballot", "warp")
+from lanewise.core.intrinsics import COOPERATIVE, GPU, INTRINSICS, MEETINGS
 
 
 def check_usage(at: Site, intrinsic: str, count: int) -> None:
     if intrinsic not in INTRINSICS:
         raise at.refusal(Problem.UNKNOWN_NAME, f"there is no operation `{intrinsic}`")
     if intrinsic in COOPERATIVE:
-        group = "warp" if intrinsic.startswith(_WARP_WIDE) else "block"
-        message = f"this needs the threads of a {group} to cooperate"
-        raise at.refusal(Problem.COOPERATIVE, message, capability=f"{Problem.COOPERATIVE.capability}.{intrinsic}")
+        at.context.team.is_cooperative |= not at.context.rehearsing
     least, most = INTRINSICS[intrinsic]
     if count < least or (most is not None and count > most):
         wanted = f"{least} or more" if most is None else f"{least}" if least == most else f"{least} to {most}"
@@ -47,17 +42,20 @@ def check_usage(at: Site, intrinsic: str, count: int) -> None:
 
 
 def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Value:
-    if intrinsic in ("print", "assert") or intrinsic.startswith("atomic_"):
+    if intrinsic in ("print", "assert") or (intrinsic.startswith("atomic_") and memory.may_be_tensor(arguments[0])):
         at.context.note_effect()
     if intrinsic == "meta":
         return _meta(at, *arguments)
     if any(map(is_poisoned, arguments)):
         return POISON
     match intrinsic, arguments:
-        case "global_id", [axis]:
-            return _position(at, "global_id", axis)
-        case "grid_size", [axis]:
-            return _position(at, "grid_size", axis)
+        case _, [axis] if intrinsic in blocks.QUERIES:
+            return blocks.query(at, intrinsic, axis)
+        case "lane_id", _:
+            block = at.context.team.consult()
+            return Scalar(blocks.lane(at, block)) if block else POISON
+        case _ if intrinsic in MEETINGS:
+            return collectives.meet(at, intrinsic, arguments)
         case "shape", [array]:
             return memory.shape(at, memory.as_view(at, array))
         case "dim", [array, dimension]:
@@ -110,22 +108,10 @@ def _is_among(at: Site, value: Value, options: Value) -> Scalar:
     return Scalar(found)
 
 
-def undecided(example: float) -> Choice:
-    """Some run-time number of the same kind as the example, whose type is still to be inferred."""
-    return Choice((placeholder(DType.BOOL),), (Constant(example), Constant(1)))
-
-
 def as_dtype(at: Site, value: Value) -> DType:
     if not isinstance(value, DType):
         raise mismatch(at, "a scalar type", value)
     return value
-
-
-def _position(at: Site, query: Literal["global_id", "grid_size"], value: Value) -> Scalar:
-    axis = constant_integer(at, value, "an axis")
-    if not 0 <= axis < ir.GRID_AXES:
-        raise at.refusal(Problem.BAD_ARGUMENTS, "the grid has no such axis", "Use axis 0, 1 or 2.")
-    return Scalar(at.builder.position(query, axis, at.span))
 
 
 def _meta(at: Site, label: Value, default: Value | None = None) -> Value:

@@ -105,11 +105,14 @@ def _cannot_change(loop: facts.While) -> bool:
 
 
 class _Attempt:
-    """The bounds of a loop that looks counted. They hold only if its body writes no array that they read."""
+    """The bounds of a loop that looks counted. They hold only if its body writes no array that they read.
+
+    Nor may they read one at all if it has a barrier, after which each thread must be seen to read them again.
+    """
 
     def __init__(self, at: Site, variable: facts.Local, bounds: Bounds, scope: Scope) -> None:
         self.variable, self.bounds, self.scope = variable, bounds, scope
-        self._writes = at.builder.writes
+        self._builder, self._writes, self._barriers_before = at.builder, at.builder.writes, at.builder.barriers
         loaded = (s.array for s in ir.walk(scope.block()) if isinstance(s, ir.Load))
         self._writes_before = {array: self._writes[array] for array in loaded}
 
@@ -125,12 +128,14 @@ class _Attempt:
                 step = evaluate(counting.step)
             at.builder.splice(stepping)
             bounds = counting.bounds(at, start, bound, step, can_leave=can_leave(loop.body))
-        has_effect = any(isinstance(s, ir.Store | ir.Atomic | ir.Print) for s in ir.walk(scope.block()))
+        has_effect = any(isinstance(s, ir.Store | ir.Atomic | ir.Print | ir.Meeting) for s in ir.walk(scope.block()))
         return (
             _Attempt(at, counting.variable, bounds, scope) if bounds and stepping.is_pure and not has_effect else None
         )
 
     def holds(self) -> bool:
+        if self._writes_before and self._builder.barriers > self._barriers_before:
+            return False
         return all(self._writes[array] == count for array, count in self._writes_before.items())
 
 
@@ -146,6 +151,7 @@ class _Repetition:
         self._set_at_end = UNREACHABLE
         self._reads_before = {key: frame.paths.inherited_reads[key] for key in self._assigned}
         self._exits = Exits()
+        self._ways_before = len(frame.paths.ways_out)
         self._current: Changes = {}
         self._final: Changes = {}
 
@@ -166,8 +172,9 @@ class _Repetition:
         self._frame.run(body)
         paths.surely_set &= self._exits.at_continue
         paths.put(RUNNING, paths.values[LOOPING])
+        paths.rejoin(self._ways_before, "continue")
         if advance and paths.is_reachable:
-            paths.guard(self._at, advance)
+            paths.guard(self._at, advance, paths.exits_since(self._ways_before))
         self._set_at_end = paths.surely_set
 
     def until(self) -> ir.Operand | None:
@@ -202,7 +209,9 @@ class _Repetition:
         carried, initial = tuple(var for var, _, _ in links), tuple(first for _, first, _ in links)
         yields = [following for _, _, following in links]
         results = tuple(builder.var(var.dtype) for var in carried)
-        loop = ir.Loop(results, counter, carried, initial, self._scope.block(yields), until, at.span)
+        exits = paths.exits_since(self._ways_before)
+        paths.rejoin(self._ways_before, "break")
+        loop = ir.Loop(results, counter, carried, initial, self._scope.block(yields), until, at.span, exits)
         outcome: dict[ir.Operand, ir.Operand] = dict(zip(carried, self._emit(loop, guard), strict=True))
         for key, value in after.items():
             paths.put(key, named(at, key, map_operands(value, lambda operand: outcome.get(operand, operand))))
@@ -248,7 +257,8 @@ class _Repetition:
             return list(loop.results)
         self._scope.statements = [loop]
         pairs = list(zip(loop.results, loop.initial, strict=True))
-        return builder.branch(guard, self._scope, builder.new_scope(), pairs, loop.span, speculate=False)
+        skipped = (ir.Way("loop", loop.span),)
+        return builder.branch(guard, self._scope, builder.new_scope(), pairs, loop.span, speculate=False, exits=skipped)
 
 
 _Link = tuple[ir.Var, ir.Operand, ir.Operand]

@@ -1,7 +1,7 @@
 """Indexing, and everything that touches an array."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial, reduce
 
 from lanewise.core import ir
@@ -33,6 +33,7 @@ from lanewise.core.check.values import (
     operands_of,
 )
 from lanewise.core.dtypes import DType
+from lanewise.core.ir.verify import shared_bytes
 from lanewise.core.ops import ATOMICS
 from lanewise.core.plugins.capabilities import atomic_id
 
@@ -41,6 +42,11 @@ def as_view(at: Site, value: Value) -> View:
     if not isinstance(value, View):
         raise mismatch(at, "a tensor", value)
     return value
+
+
+def may_be_tensor(value: Value) -> bool:
+    """Only what is written to a tensor outlasts the launch."""
+    return not isinstance(value, View) or value.array.space == "global"
 
 
 def _flattened(values: Sequence[Value]) -> list[Value]:
@@ -58,7 +64,7 @@ def subscript(at: Site, base: Value, index: Sequence[Value]) -> Value:
 
 def narrowed(at: Site, base: Value, index: Sequence[Value]) -> View:
     if not isinstance(base, View):
-        help = "Only a tensor, a private array or a tuple has elements, and each dimension takes one index."
+        help = "Only a tensor, an array or a tuple has elements, and each dimension takes one index."
         raise at.refusal(Problem.BAD_INDEX, f"{describe(base)} cannot be indexed", help)
     index = _flattened(index)
     if not 1 <= len(index) <= len(base.dimensions):
@@ -154,7 +160,7 @@ def store(at: Site, place: View, value: Value, value_at: Site) -> None:
 def atomic(at: Site, op: str, base: Value, index: Value, values: Sequence[Value]) -> Value:
     place = element(at, as_view(at, base), [index])
     array, numbers = place.array, [as_number(at, value) for value in values]
-    if array.space != "global":
+    if array.space == "private":
         help = "No other thread can see it, so use a plain assignment."
         raise at.refusal(Problem.TYPE_MISMATCH, f"an atomic needs a tensor, but `{array.name}` is private", help)
     if place.generic:
@@ -168,11 +174,36 @@ def atomic(at: Site, op: str, base: Value, index: Value, values: Sequence[Value]
     return widened(at, result)
 
 
-def allocate(at: Site, name: str, dtype: DType, extents: Value) -> View:
-    dimensions = tuple(constant_integer(at, extent, "the size of a private array") for extent in _flattened([extents]))
+def _allocated_shape(at: Site, space: str, extents: Value) -> tuple[int, ...]:
+    dimensions = tuple(constant_integer(at, extent, f"the size of a {space} array") for extent in _flattened([extents]))
     if not 1 <= len(dimensions) <= ir.MAX_RANK or min(dimensions) < 1:
-        message = f"a private array has 1 to {ir.MAX_RANK} dimensions, each of 1 or more"
+        message = f"a {space} array has 1 to {ir.MAX_RANK} dimensions, each of 1 or more"
         raise at.refusal(Problem.BAD_ARGUMENTS, message, "Change its shape.")
+    return dimensions
+
+
+def share(at: Site, call: Hashable, name: str, dtype: DType, extents: Value) -> Value:
+    """One `call` gives the same array every time that it runs, or is inlined."""
+    context, team = at.context, at.context.team
+    dimensions = _allocated_shape(at, "shared", extents)
+    if context.rehearsing:
+        return View(ir.Array(name, dtype, (None,) * len(dimensions), at.span, "shared"))
+    key = call, dtype, dimensions
+    if key not in team.shared:
+        team.shared[key] = array = ir.Array(_unique(name, context.array_names), dtype, dimensions, at.span, "shared")
+        # A survey takes every branch on a meta value, so its arrays may never all be in one kernel.
+        before = 0 if context.has_open_meta or context.has_open_constants else team.shared_bytes
+        team.shared_bytes = before + shared_bytes(array)
+        if before <= ir.MAX_SHARED_BYTES < team.shared_bytes:
+            needs = f"`{name}` brings it to" if before else f"`{name}` needs"
+            message = f"a block has {ir.MAX_SHARED_BYTES:,} bytes of shared memory, and {needs} {team.shared_bytes:,}"
+            at.report(Problem.SHARED_LIMIT, message)
+    array = team.shared[key]
+    return View(array) if shared_bytes(array) <= ir.MAX_SHARED_BYTES else POISON
+
+
+def allocate(at: Site, name: str, dtype: DType, extents: Value) -> View:
+    dimensions = _allocated_shape(at, "private", extents)
     context, count = at.context, math.prod(dimensions)
     help = "Use a smaller array, or pass a tensor as scratch space."
     if count > ir.MAX_PRIVATE_ELEMENTS:

@@ -26,6 +26,9 @@ FLAGS = (RUNNING, LOOPING, UNRETURNED)
 UNREACHABLE = -1
 """As a set of variables, one bit each, it holds them all: where no path arrives, none is unset."""
 
+MAX_EXITS = 8
+"""How many exits a branch or a loop lists. Of more, it keeps the last, which are nearest to what they skip."""
+
 _TRUE, _FALSE = Scalar(ir.TRUE), Scalar(ir.FALSE)
 
 Changes = dict[Key, Value]
@@ -52,6 +55,8 @@ class Paths:
         self.surely_set = 0
         """The variables that are set on every path that is still running."""
         self.loops: list[Exits] = []
+        self.ways_out: list[ir.Way] = []
+        """Each exit so far, but for the `break` and `continue` statements of loops that have ended."""
         self.inherited_reads: Counter[Key] = Counter()
         """How often each variable has been read while it might still hold what an iteration started with."""
         self._bits: dict[Key, int] = {}
@@ -122,8 +127,16 @@ class Paths:
             if self.values[key] != _TRUE:
                 self.put(key, _TRUE)
 
-    def guard(self, at: Site, run: Callable[[], None]) -> None:
-        """Runs more code on the paths that have taken no exit."""
+    def exits_since(self, count: int) -> tuple[ir.Way, ...]:
+        """`count` is how many `ways_out` there were."""
+        return tuple(self.ways_out[max(count, len(self.ways_out) - MAX_EXITS) :])
+
+    def rejoin(self, count: int, kind: str) -> None:
+        """Says that the paths which left by this kind of exit, since there were `count`, have come back."""
+        self.ways_out[count:] = [way for way in self.ways_out[count:] if way.kind != kind]
+
+    def guard(self, at: Site, run: Callable[[], None], exits: tuple[ir.Way, ...]) -> None:
+        """Runs more code on the paths that have taken none of the exits."""
         running = self.flag(RUNNING)
         cleared = [key for key in FLAGS if self.flag(key) == running]
 
@@ -131,12 +144,17 @@ class Paths:
             self.resume()
             run()
 
-        self.branch(at, running, resumed, lambda: self.leave(*cleared))
+        self.branch(at, running, resumed, lambda: self.leave(*cleared), exits)
 
     # Branches
 
     def branch(
-        self, at: Site, condition: ir.Operand | None, then: Callable[[], None], otherwise: Callable[[], None]
+        self,
+        at: Site,
+        condition: ir.Operand | None,
+        then: Callable[[], None],
+        otherwise: Callable[[], None],
+        exits: tuple[ir.Way, ...] = (),
     ) -> None:
         """A condition of None is poison."""
         if isinstance(condition, ir.Const):
@@ -150,8 +168,8 @@ class Paths:
         forms = {key: self._pair(key, first, second, pairs) for key in first.changes | second.changes}
         at.context.budget.spend(len(pairs) // 4, at.span)
         condition = condition or at.builder.var(ir.TRUE.dtype)
-        speculate = at.context.in_formula
-        merged = iter(at.builder.branch(condition, first.scope, second.scope, pairs, at.span, speculate=speculate))
+        arms, speculate = (first.scope, second.scope), at.context.in_formula
+        merged = iter(at.builder.branch(condition, *arms, pairs, at.span, speculate=speculate, exits=exits))
         for key, form in forms.items():
             if form is not None:
                 self.put(key, named(at, key, with_operands(form, merged)))

@@ -1,4 +1,4 @@
-"""Removes what no effect depends on. Loads count as effects, since they can fault."""
+"""Removes what no effect depends on. Meetings count as effects, and so do loads, since they can fault."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -14,7 +14,10 @@ def prune(body: ir.Block) -> ir.Block:
 
 
 class _Needs:
-    """A graph of what needs what. Its nodes are operands, arrays' names, and the ids of `If` and `Loop` statements."""
+    """A graph of what needs what. Its nodes are operands, arrays' names, and the ids of `If` and `Loop` statements.
+
+    A meeting also needs the exits of each statement around it, so that no other statement keeps them.
+    """
 
     def __init__(self, body: ir.Block) -> None:
         self._needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
@@ -41,9 +44,12 @@ class _Needs:
             elif not isinstance(statement, ir.Allocate):
                 array = statement.array if isinstance(statement, ir.Access) else None
                 self._effects += (owner, array, *ir.operands(statement))
+                if isinstance(statement, ir.Meeting):
+                    self._effects.append(_exits_of(owner))
 
     def _add_branch(self, branch: ir.If, owner: int | None) -> None:
         self._needs[id(branch)] += (owner, branch.condition)
+        self._needs[_exits_of(id(branch))].append(_exits_of(owner))
         for result, a, b in zip(branch.results, branch.then.yields, branch.otherwise.yields, strict=True):
             self._needs[result] += (id(branch), a, b)
         self._add(branch.then, id(branch))
@@ -51,6 +57,7 @@ class _Needs:
 
     def _add_loop(self, loop: ir.Loop, owner: int | None) -> None:
         self._needs[id(loop)] += (owner, loop.until)
+        self._needs[_exits_of(id(loop))].append(_exits_of(owner))
         if counter := loop.counter:
             self._needs[id(loop)] += (counter.start, counter.stop, counter.step)
         for result, var, first, following in zip(
@@ -59,6 +66,10 @@ class _Needs:
             self._needs[result] += (id(loop), var)
             self._needs[var] += (first, following)
         self._add(loop.body, id(loop))
+
+
+def _exits_of(owner: int | None) -> Hashable:
+    return "exits", owner
 
 
 def _kept(items: Sequence[T], keep: Sequence[bool]) -> tuple[T, ...]:
@@ -74,12 +85,14 @@ def _without_dead(block: ir.Block, live: set[Hashable], keep_yields: Sequence[bo
             case ir.If():
                 keep = [result in live for result in s.results]
                 then, otherwise = _without_dead(s.then, live, keep), _without_dead(s.otherwise, live, keep)
-                statements.append(ir.If(_kept(s.results, keep), s.condition, then, otherwise, s.span))
+                exits = s.exits if _exits_of(id(s)) in live else ()
+                statements.append(ir.If(_kept(s.results, keep), s.condition, then, otherwise, s.span, exits))
             case ir.Loop():
                 keep = [var in live for var in s.carried]
                 results, carried, initial = _kept(s.results, keep), _kept(s.carried, keep), _kept(s.initial, keep)
                 body = _without_dead(s.body, live, keep)
-                statements.append(ir.Loop(results, s.counter, carried, initial, body, s.until, s.span))
+                exits = s.exits if _exits_of(id(s)) in live else ()
+                statements.append(ir.Loop(results, s.counter, carried, initial, body, s.until, s.span, exits))
             case ir.Allocate() if s.array.name not in live:
                 pass
             case _ if not isinstance(s, ir.Pure) or s.result in live:

@@ -38,12 +38,6 @@ class Signature:
             evaluator.at(function).report(Problem.BAD_TYPE, message, "Use a type parameter for each.")
 
     def _check_kernel(self, function: facts.Function) -> None:
-        if function.block:
-            at, capability = self._evaluator.at(function.block), f"{Problem.COOPERATIVE.capability}.block"
-            refusal = at.refusal(
-                Problem.COOPERATIVE, "a block size makes the kernel cooperative", capability=capability
-            )
-            self._context.report(refusal.diagnostics)
         if function.returns and not isinstance(function.returns, facts.Invalid):
             self._evaluator.at(function.returns).report(Problem.KERNEL_RETURNS_VALUE, "a kernel has no return type")
 
@@ -73,6 +67,7 @@ class Signature:
         if self._axes == ir.GRID_AXES:
             message = f"the grid has only {ir.GRID_AXES} axes"
             raise at.refusal(Problem.BAD_PARAMETER, message, "Compute this index from the others.")
+        self._context.use_axis(self._axes)
         self._axes += 1
         return Scalar(at.builder.position("global_id", self._axes - 1, at.span))
 

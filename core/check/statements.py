@@ -100,10 +100,11 @@ class Frame:
         self._run_all(deque(body))
 
     def _run_all(self, pending: deque[facts.Statement]) -> None:
+        before = len(self.paths.ways_out)
         self._run_to_exit(pending)
         while pending and self.paths.is_reachable:
             run = self._run_all if self._context.builder.depth < _NESTING_LIMIT else self._run_to_exit
-            self.paths.guard(self.evaluator.at(pending[0]), partial(run, pending))
+            self.paths.guard(self.evaluator.at(pending[0]), partial(run, pending), self.paths.exits_since(before))
 
     def _run_to_exit(self, pending: deque[facts.Statement]) -> None:
         """Stops after the first statement that some path leaves by."""
@@ -156,7 +157,7 @@ class Frame:
             if place:
                 memory.store(self.evaluator.at(first), place, new, at)
             return
-        whole = self.evaluator.value(assigned_value(assign), first.name if isinstance(first, facts.Local) else "local")
+        whole = self.evaluator.value(assigned_value(assign), first.name if isinstance(first, facts.Local) else "")
         for target, value in (pair for each in assign.targets for pair in unpack(at, each, whole)):
             if isinstance(target, facts.Local):
                 self.assign(at if assign.intrinsic else value_at, key_of(target), value)
@@ -179,7 +180,7 @@ class Frame:
                 )
                 raise at.refusal(Problem.BAD_ASSIGNMENT, f"{what} cannot be assigned to")
             base, index = self.evaluator.value(target.base), [self.evaluator.value(item) for item in target.index]
-            if not isinstance(base, View) or base.array.space == "global":
+            if memory.may_be_tensor(base):
                 self._context.note_effect()
             if isinstance(base, Items):
                 help = "Use gpu.local for an array that can be written."
@@ -201,7 +202,9 @@ class Frame:
             if condition != ir.FALSE:
                 with self._context.conditionally(condition is not None):
                     rest = partial(self._chain, at, branches, otherwise)
-                    return self.paths.branch(at, condition, partial(self.run, body), rest)
+                    # The statement's own place would not tell one else-if from another.
+                    ways = (ir.Way("condition", test.span),) if test.span.line > at.span.line else ()
+                    return self.paths.branch(at, condition, partial(self.run, body), rest, ways)
         return self.run(otherwise)
 
     def _flat_chain(self, at: Site, branches: Branches) -> None:
@@ -235,6 +238,7 @@ class Frame:
         paths = self.paths
         if not paths.loops:
             raise at.refusal(Problem.SYNTAX, "this is not inside a loop", "Use return to leave the function.")
+        paths.ways_out.append(ir.Way("break" if is_break else "continue", at.span))
         if is_break:
             paths.loops[-1].at_break &= paths.surely_set
             paths.leave(RUNNING, LOOPING)
@@ -251,4 +255,5 @@ class Frame:
             self.assign(self.evaluator.at(node), RESULT, value)
         elif self.variables.assignments[RESULT] or self._function.returns:
             at.report(Problem.MISSING_RETURN, f"`{self._function.name}` returns a value elsewhere, but none here")
+        self.paths.ways_out.append(ir.Way("return", at.span))
         self.paths.leave(*FLAGS)

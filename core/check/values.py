@@ -98,6 +98,11 @@ def placeholder(dtype: DType) -> ir.Var:
     return ir.Var(-1, dtype)
 
 
+def undecided(example: float) -> Choice:
+    """Some run-time number of the same kind as the example, whose type is still to be inferred."""
+    return Choice((placeholder(DType.BOOL),), (Constant(example), Constant(1)))
+
+
 def constants_of(number: Untyped) -> Iterator[Exact]:
     if isinstance(number, Constant):
         yield number.value
@@ -175,7 +180,7 @@ def describe(value: Value) -> str:
         case Items():
             return f"a tuple of {len(value.items)}"
         case View():
-            noun = "tensor" if value.array.space == "global" else "private array"
+            noun = "tensor" if value.array.space == "global" else f"{value.array.space} array"
             return f"a {noun} of rank {len(value.dimensions)}"
         case Words():
             return "a string"

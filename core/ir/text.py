@@ -25,6 +25,12 @@ class _Printer:
         kernel = self._kernel
         parameters = (_array(p) if isinstance(p, ir.Array) else self._defined([p.var]) for p in kernel.parameters)
         self._line(0, f"kernel {kernel.name}({', '.join(parameters)}) {{")
+        if kernel.block:
+            self._line(1, f"{'cooperative ' * kernel.cooperative}block {', '.join(map(str, kernel.block))}")
+        for array in kernel.shared:
+            self._line(1, f"shared {_array(array)}")
+        if kernel.traced:
+            self._line(1, f"traced {', '.join(map(str, kernel.traced))}")
         formulas = [("require", formula) for formula in kernel.requirements]
         for keyword, formula in formulas + ([("launch", kernel.grid)] if kernel.grid else []):
             self._line(1, f"{keyword} {{")
@@ -92,7 +98,14 @@ class _Printer:
                 return f"check {statement.kind} {self._operand(statement.condition)}, {_quoted(statement.message)}"
             case ir.Print():
                 parts = (_quoted(part) if isinstance(part, str) else self._operand(part) for part in statement.parts)
-                return f"print {', '.join(parts)}".rstrip()
+                return f"{'trace' if statement.traces else 'print'} {', '.join(parts)}".rstrip()
+            case ir.Barrier():
+                return "barrier"
+            case ir.Combine():
+                how = "scan" if statement.scan else "reduce"
+                return f"{statement.scope}_{how} {statement.op} {self._operand(statement.value)}"
+            case ir.Shuffle():
+                return f"shuffle {self._operands(ir.operands(statement))}"
             case ir.If():
                 return f"if {self._operand(statement.condition)} {{"
             case ir.Loop():

@@ -9,10 +9,12 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType, integer_dtype
 from lanewise.core.errors import Error
 from lanewise.core.folding import nearest
-from lanewise.core.ops import ATOMICS, OPS
+from lanewise.core.ops import ATOMICS, COMBINING, OPS
 
 MAX_DEPTH = 64
 """How many `If` and `Loop` statements may lie around a statement."""
+
+_SHARED_ALIGNMENT = 16
 
 
 class MalformedIR(Error):
@@ -21,6 +23,12 @@ class MalformedIR(Error):
 
 def verify(kernel: ir.Kernel) -> None:
     _Verifier(kernel).run()
+
+
+def shared_bytes(array: ir.Array) -> int:
+    """What a shared array counts towards `ir.MAX_SHARED_BYTES`, with room to align the next."""
+    size = math.prod(array.fixed_shape) * array.dtype.itemsize
+    return size + -size % _SHARED_ALIGNMENT
 
 
 def _is_word(dtype: DType) -> bool:
@@ -63,7 +71,29 @@ class _Verifier:
             dtypes = self._formula(kernel.grid)
             is_grid = 1 <= len(dtypes) <= ir.GRID_AXES and all(map(_is_word, dtypes))
             self._require(is_grid, "a grid must yield one to three integers")
+        self._team()
         self._block(kernel.body, [], 0)
+
+    def _team(self) -> None:
+        kernel = self._kernel
+        self._span = kernel.span
+        self._require(kernel.block or not kernel.cooperative, "a cooperative kernel must have a block")
+        if block := kernel.block:
+            self._require(len(block) == ir.GRID_AXES, "a block must have three axes")
+            fits = all(1 <= size <= most for size, most in zip(block, ir.MAX_BLOCK, strict=True))
+            self._require(fits and math.prod(block) <= ir.MAX_BLOCK_THREADS, f"a block cannot have the shape {block}")
+        if traced := kernel.traced:
+            is_thread = len(traced) == ir.GRID_AXES and all(0 <= n < DType.INT32.greatest for n in traced)
+            self._require(is_thread, f"no grid has the traced thread {traced}")
+        for array in kernel.shared:
+            self._span = array.span
+            self._cooperates("shared arrays")
+            self._declare(array, "shared")
+        limit = ir.MAX_SHARED_BYTES
+        self._require(sum(map(shared_bytes, kernel.shared)) <= limit, f"shared arrays must fit in {limit} bytes")
+
+    def _cooperates(self, what: str) -> None:
+        self._require(self._kernel.cooperative, f"only a cooperative kernel has {what}")
 
     def _require(self, holds: object, rule: str) -> None:
         if not holds:
@@ -96,8 +126,11 @@ class _Verifier:
         self._require(1 <= len(array.dimensions) <= ir.MAX_RANK, f"`{array.name}` must have rank 1 to {ir.MAX_RANK}")
         fixed = [dimension for dimension in array.dimensions if isinstance(dimension, int)]
         self._require(all(0 <= n <= DType.INT32.greatest for n in fixed), f"`{array.name}` has an impossible extent")
-        if space == "private":
+        if space != "global":
             self._require(len(fixed) == len(array.dimensions), f"`{array.name}` must have fixed extents")
+        if space == "shared":
+            self._require(all(fixed), f"`{array.name}` must have an element")
+        if space == "private":
             limit = ir.MAX_PRIVATE_ELEMENTS
             self._require(1 <= math.prod(fixed) <= limit, f"`{array.name}` must have 1 to {limit} elements")
         self._arrays[array.name] = array
@@ -141,6 +174,8 @@ class _Verifier:
             case ir.Position():
                 self._require(0 <= statement.axis < ir.GRID_AXES, f"the grid has no axis {statement.axis}")
                 self._require(statement.result.dtype is DType.INT32, "a position must be int32")
+                if statement.query in ("local_id", "block_id"):
+                    self._cooperates(f"`{statement.query}`")
             case ir.Extent():
                 rank = len(self._tensor(statement.array).dimensions)
                 self._require(0 <= statement.dimension < rank, f"there is no dimension {statement.dimension}")
@@ -158,6 +193,11 @@ class _Verifier:
             case ir.Print():
                 dtypes = self._dtypes(ir.operands(statement))
                 self._require(all(dtype.computed is dtype for dtype in dtypes), "a printed value must not be narrow")
+                self._require(self._kernel.traced or not statement.traces, "a trace needs a traced thread")
+            case ir.Barrier():
+                self._cooperates("meetings")
+            case ir.Combine() | ir.Shuffle():
+                self._exchange(statement)
             case ir.If():
                 self._expect([statement.condition], [DType.BOOL], "a condition")
                 for block in (statement.then, statement.otherwise):
@@ -200,11 +240,23 @@ class _Verifier:
         return array.dtype
 
     def _atomic(self, atomic: ir.Atomic) -> None:
-        self._tensor(atomic.array)
+        self._require(self._array(atomic.array).space != "private", f"`{atomic.array}` must be a tensor or shared")
         dtype = self._element(atomic)
         self._require(dtype in ATOMICS.get(atomic.op, ()), f"there is no atomic `{atomic.op}` on {dtype}")
         self._expect(atomic.operands, [dtype] * (2 if atomic.op == "cas" else 1), "an atomic's operands")
         self._require(atomic.result.dtype is dtype, "an atomic must keep its array's dtype")
+
+    def _exchange(self, meeting: ir.Combine | ir.Shuffle) -> None:
+        self._cooperates("meetings")
+        dtype = meeting.result.dtype
+        self._expect([meeting.value], [dtype], "the value that a thread brings")
+        self._require(dtype.computed is dtype and dtype is not DType.BOOL, f"threads cannot exchange {dtype}")
+        if isinstance(meeting, ir.Shuffle):
+            return self._expect([meeting.lane], [DType.INT32], "a lane")
+        combines = meeting.op in COMBINING and dtype.kind in OPS[meeting.op].kinds
+        self._require(combines, f"threads cannot combine {dtype} by `{meeting.op}`")
+        is_sum = (meeting.scope, meeting.op) == ("block", "add")
+        return self._require(is_sum or not meeting.scan, "a scan must be of a block, and by `add`")
 
     def _loop(self, loop: ir.Loop, depth: int) -> None:
         self._require(loop.counter or loop.until, "a loop needs a counter or `until`")

@@ -76,6 +76,7 @@ export interface Kernel {
 }
 
 export interface KernelOptions {
+  /** The threads of a block along one to three axes. At most 1,024 in all. */
   readonly block?: number | readonly number[];
 }
 
@@ -86,6 +87,20 @@ export declare function kernel(body: (...parameters: never[]) => void, options?:
 export declare function device<F extends (...parameters: never[]) => unknown>(body: F): F;
 
 type Atomic = (tensor: AnyRank<number>, index: number | readonly number[], value: number) => number;
+
+/** Of every thread's value, or of all the elements of an array. */
+type Reduction = (value: number | boolean | AnyRank<number | boolean>) => number;
+
+interface Extreme {
+  (value: number | AnyRank<number>): number;
+  (value: boolean | AnyRank<boolean>): boolean;
+}
+
+/** Gives this thread's own value if the warp has no such lane. */
+interface Shuffle {
+  (value: number, lane: number): number;
+  (value: boolean, lane: number): boolean;
+}
 
 export declare const gpu: {
   /** This thread's position along axis 0, 1 or 2 of the grid. */
@@ -103,7 +118,7 @@ export declare const gpu: {
   /** Faults unless the condition holds. */
   assert(condition: boolean | number, message?: string): void;
 
-  /** An array of zeros that is private to this thread. Its shape is constant. */
+  /** An array that is private to this thread, with no element set. Its shape is constant. */
   local<E>(dtype: DType<E>, shape: number): Rank1<E>;
   local<E, const Shape extends readonly number[]>(dtype: DType<E>, shape: Shape): Ranked<E, Shape["length"]>;
 
@@ -116,6 +131,45 @@ export declare const gpu: {
   atomicXor: Atomic;
   atomicExchange: Atomic;
   atomicCas(tensor: AnyRank<number>, index: number | readonly number[], expected: number, value: number): number;
+
+  // Every thread of a block must reach each barrier, reduction and scan.
+  /** This thread's position along an axis of its block. */
+  localId(axis: number): int32;
+  /** This block's position along an axis of the grid. */
+  blockId(axis: number): int32;
+  /** The number of threads along an axis of a block. It is a constant. */
+  blockSize(axis: number): int32;
+  /** The number of blocks along an axis of the grid. */
+  blockCount(axis: number): int32;
+  /** An array that the threads of a block share, with no element set. Its shape is constant. */
+  shared<E>(dtype: DType<E>, shape: number): Rank1<E>;
+  shared<E, const Shape extends readonly number[]>(dtype: DType<E>, shape: Shape): Ranked<E, Shape["length"]>;
+  /** Waits for the whole block. What its threads wrote before, each can read after. */
+  barrier(): void;
+  blockReduceSum: Reduction;
+  blockReduceProd: Reduction;
+  blockReduceMin: Extreme;
+  blockReduceMax: Extreme;
+  /** The sum of this thread's value and those of the threads before it in the block. */
+  blockScanSum(value: number | boolean): number;
+
+  // Every thread of a warp must reach each shuffle, vote and reduction.
+  /** This thread's position in its warp, from 0 to 31. */
+  laneId(): int32;
+  shuffle: Shuffle;
+  /** A shuffle from `laneId() ^ n`. */
+  shuffleXor: Shuffle;
+  /** A shuffle from `laneId() - n`. */
+  shuffleUp: Shuffle;
+  /** A shuffle from `laneId() + n`. */
+  shuffleDown: Shuffle;
+  /** Bit n tells whether the condition holds at lane n. */
+  ballot(condition: boolean | number): uint32;
+  warpAny(condition: boolean | number): boolean;
+  warpAll(condition: boolean | number): boolean;
+  warpReduceSum: Reduction;
+  warpReduceMin: Extreme;
+  warpReduceMax: Extreme;
 
   sin(x: number): number;
   cos(x: number): number;
