@@ -6,25 +6,19 @@ conversions `cast` and `bitcast`, whose result has the dtype of the variable tha
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any, Generic, Literal, TypeVar
 
 from lanewise.core.dtypes import DType, Kind
+from lanewise.core.laws import CONSTANTS, Exactness, Law
 
 T = TypeVar("T")
 
 FLOATS = frozenset({Kind.FLOAT})
 INTEGERS = frozenset({Kind.SIGNED, Kind.UNSIGNED})
 NUMBERS = FLOATS | INTEGERS
-BITS = INTEGERS | {Kind.BOOL}
+BOOLEANS = frozenset({Kind.BOOL})
+BITS = INTEGERS | BOOLEANS
 ALL = frozenset(Kind)
-
-
-class Law(Enum):
-    """How far a law holds on floats. On integers and booleans, a law that holds at all is exact."""
-
-    BIT_EXACT = "bit-exact"
-    UP_TO_ROUNDING = "up-to-rounding"
 
 
 @dataclass(frozen=True)
@@ -52,10 +46,27 @@ class Op:
     kinds: frozenset[Kind]
     result: Literal["same", "bool", "converted"] = "same"
     ulps: int = 0
-    commutative: Law | None = None
-    associative: Law | None = None
-    identity: Callable[[DType], float] | None = None
+    laws: tuple[Law, ...] = ()
     composition: Callable[..., Any] | None = None
+
+    @property
+    def signature(self) -> str:
+        """`T` is any dtype of the row's kinds, and `U` another."""
+        operands = ["bool", "T", "T"] if self.id == "select" else ["T"] * self.arity
+        result = {"same": "T", "bool": "bool", "converted": "U"}[self.result]
+        return f"({', '.join(operands)}) -> {result}"
+
+    def law(self, name: str, dtype: DType) -> Law | None:
+        return next((law for law in self.laws if law.name == name and dtype.kind in law.kinds), None)
+
+    @property
+    def identity(self) -> Callable[[DType], float] | None:
+        """The value that changes nothing, on either side."""
+        for law in self.laws:
+            match law.name, law.sides[0]:
+                case "identity", (_, (_, str(neutral))):
+                    return CONSTANTS[neutral]
+        return None
 
     def identity_of(self, dtype: DType) -> float:
         if self.identity is None:
@@ -64,9 +75,12 @@ class Op:
 
     def reorders(self, dtype: DType, *, exact: bool) -> bool:
         """Whether a chain of this operation may be regrouped and reordered."""
-        if not (self.commutative and self.associative and self.identity):
-            return False
-        return not (exact and dtype.is_float and self.associative is Law.UP_TO_ROUNDING)
+        laws = (self.law(name, dtype) for name in ("commutative", "associative", "identity"))
+        return all(law and (law.exactness is Exactness.BIT_EXACT or not exact) for law in laws)
+
+    def result_of(self, dtype: DType) -> DType:
+        """What the row gives when its last operand has this dtype. It is not for conversions."""
+        return DType.BOOL if self.result == "bool" else dtype
 
 
 def _rounds_down(e: Composer[T], remainder: T, divisor: T) -> T:
@@ -111,12 +125,83 @@ def _smoothstep(e: Composer[T], low: T, high: T, x: T) -> T:
     return e("mul", e("mul", t, t), e("sub", 3, e("mul", 2, t)))
 
 
-def _monoid(id: str, kinds: frozenset[Kind], associative: Law, identity: Callable[[DType], float]) -> Op:
-    return Op(id, 2, kinds, commutative=Law.BIT_EXACT, associative=associative, identity=identity)
+def _commutative(op: str, kinds: frozenset[Kind]) -> Law:
+    return Law("commutative", f"{op}(x, y) = {op}(y, x)", kinds, simplifies=False)
 
+
+def _monoid(op: str, kinds: frozenset[Kind], identity: str, *others: Law, rounded: frozenset[Kind] = frozenset()) -> Op:
+    """It commutes, so a law about its right operand holds for its left one too."""
+    regrouped = f"{op}({op}(x, y), z) = {op}(x, {op}(y, z))"
+    exactness = {kinds - rounded: Exactness.BIT_EXACT, rounded: Exactness.UP_TO_ROUNDING}
+    associative = (
+        Law("associative", regrouped, some, how, simplifies=False) for some, how in exactness.items() if some
+    )
+    neutral = Law("identity", f"{op}(x, {identity}) = x", kinds)
+    return Op(op, 2, kinds, laws=(_commutative(op, kinds), *associative, neutral, *others))
+
+
+def _lattice(op: str, kinds: frozenset[Kind], identity: str, absorbing: str, *others: Law) -> Op:
+    """No infinity absorbs, since NaN propagates."""
+    absorbs = Law("absorbing", f"{op}(x, {absorbing}) = {absorbing}", kinds - FLOATS)
+    return _monoid(op, kinds, identity, absorbs, Law("idempotent", f"{op}(x, x) = x", kinds), *others)
+
+
+def _de_morgan(op: str, dual: str) -> Law:
+    return Law("De Morgan", f"not({op}(x, y)) = {dual}(not(x), not(y))", BITS, simplifies=False)
+
+
+def _right_identity(op: str, identity: str, kinds: frozenset[Kind]) -> Law:
+    return Law("right identity", f"{op}(x, {identity}) = x", kinds)
+
+
+def _no_remainder(op: str) -> Law:
+    return Law("no remainder", f"{op}(x, 1) = 0", INTEGERS)
+
+
+def _involution(op: str, kinds: frozenset[Kind]) -> Op:
+    return Op(op, 1, kinds, laws=(Law("involution", f"{op}({op}(x)) = x", kinds),))
+
+
+def _projection(op: str, kinds: frozenset[Kind]) -> Op:
+    return Op(op, 1, kinds, laws=(Law("idempotent", f"{op}({op}(x)) = {op}(x)", kinds),))
+
+
+# The comparison that holds where another fails. An ordering of floats has none, because of NaN.
+OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+
+
+def _equality(op: str, on_itself: str) -> Op:
+    opposite = Law("opposite", f"not({op}(x, y)) = {OPPOSITES[op]}(x, y)", ALL)
+    reflexive = Law("reflexive", f"{op}(x, x) = {on_itself}", BITS)
+    return Op(op, 2, ALL, "bool", laws=(_commutative(op, ALL), opposite, reflexive))
+
+
+def _ordering(op: str, swapped: str, on_itself: str, reflexive_on: frozenset[Kind]) -> Op:
+    laws = (
+        Law("swapped", f"{op}(x, y) = {swapped}(y, x)", NUMBERS, simplifies=False),
+        Law("opposite", f"not({op}(x, y)) = {OPPOSITES[op]}(x, y)", INTEGERS),
+        Law("reflexive", f"{op}(x, x) = {on_itself}", reflexive_on),
+    )
+    return Op(op, 2, NUMBERS, "bool", laws=laws)
+
+
+_SELECTION_LAWS = (
+    Law("decided", "select(true, x, y) = x", ALL),
+    Law("decided", "select(false, x, y) = y", ALL),
+    Law("idempotent", "select(c, x, x) = x", ALL),
+    # Logic, unlike a selection, splits into conjuncts that can prove bounds.
+    Law("logic", "select(c, x, false) = and(c, x)", BOOLEANS),
+    Law("logic", "select(c, x, c) = and(c, x)", BOOLEANS),
+    Law("logic", "select(c, true, x) = or(c, x)", BOOLEANS),
+    Law("logic", "select(c, c, x) = or(c, x)", BOOLEANS),
+    Law("logic", "select(c, false, x) = and(not(c), x)", BOOLEANS),
+    Law("logic", "select(c, x, true) = or(not(c), x)", BOOLEANS),
+)
+
+_CAST_LAWS = (Law("same type", "cast(x) = x", ALL), Law("round trip", "cast(cast(x)) = x", ALL))
 
 _UNARY_MATH_BY_ULPS = {
-    0: "sqrt floor ceil trunc round",  # `round` goes to even
+    0: "sqrt",
     1: "expm1 log log2 log1p",
     2: "sin cos asin acos atan cosh tanh erf exp exp2 log10 rsqrt",
     3: "sinh",
@@ -125,35 +210,39 @@ _UNARY_MATH_BY_ULPS = {
 
 _ROWS = [
     # Integers wrap. Only -0.0 leaves every float unchanged when added.
-    _monoid("add", NUMBERS, Law.UP_TO_ROUNDING, lambda dtype: -0.0 if dtype.is_float else 0),
-    _monoid("mul", NUMBERS, Law.UP_TO_ROUNDING, lambda dtype: 1),
+    _monoid("add", NUMBERS, "-0", rounded=FLOATS),
+    _monoid("mul", NUMBERS, "1", Law("absorbing", "mul(x, 0) = 0", INTEGERS), rounded=FLOATS),
     # These two propagate NaN.
-    _monoid("min", NUMBERS, Law.BIT_EXACT, lambda dtype: dtype.greatest),
-    _monoid("max", NUMBERS, Law.BIT_EXACT, lambda dtype: dtype.least),
-    _monoid("and", BITS, Law.BIT_EXACT, lambda dtype: -1 if dtype.kind is Kind.SIGNED else dtype.greatest),
-    _monoid("or", BITS, Law.BIT_EXACT, lambda dtype: 0),
-    _monoid("xor", BITS, Law.BIT_EXACT, lambda dtype: 0),
-    Op("not", 1, BITS),
-    Op("sub", 2, NUMBERS),
-    Op("neg", 1, NUMBERS),
-    Op("abs", 1, NUMBERS),
-    Op("div", 2, FLOATS),
+    _lattice("min", NUMBERS, "greatest", "least"),
+    _lattice("max", NUMBERS, "least", "greatest"),
+    _lattice("and", BITS, "ones", "0", _de_morgan("and", "or")),
+    _lattice("or", BITS, "0", "ones", _de_morgan("or", "and")),
+    _monoid("xor", BITS, "0", Law("self-inverse", "xor(x, x) = 0", BITS)),
+    _involution("not", BITS),
+    Op("sub", 2, NUMBERS, laws=(_right_identity("sub", "0", NUMBERS), Law("self-inverse", "sub(x, x) = 0", INTEGERS))),
+    _involution("neg", NUMBERS),
+    _projection("abs", NUMBERS),
+    Op("div", 2, FLOATS, laws=(_right_identity("div", "1", FLOATS),)),
     # An integer divisor of zero gives some value and no trap: the fault is a `Check` of its own.
     # The least integer divided by -1 wraps to itself.
-    Op("trunc_div", 2, INTEGERS),
-    Op("trunc_mod", 2, NUMBERS),
+    Op("trunc_div", 2, INTEGERS, laws=(_right_identity("trunc_div", "1", INTEGERS),)),
+    Op("trunc_mod", 2, NUMBERS, laws=(_no_remainder("trunc_mod"),)),
     # The count is taken modulo the width, and `shr` extends the sign of a signed operand.
-    Op("shl", 2, INTEGERS),
-    Op("shr", 2, INTEGERS),
+    *(Op(name, 2, INTEGERS, laws=(_right_identity(name, "0", INTEGERS),)) for name in ("shl", "shr")),
     Op("popcount", 1, INTEGERS),
     Op("clz", 1, INTEGERS),
-    *(Op(name, 2, ALL, "bool", commutative=Law.BIT_EXACT) for name in ("eq", "ne")),
-    *(Op(name, 2, NUMBERS, "bool") for name in ("lt", "le", "gt", "ge")),
-    Op("select", 3, ALL),
+    _equality("eq", "true"),
+    _equality("ne", "false"),
+    _ordering("lt", "gt", "false", NUMBERS),
+    _ordering("le", "ge", "true", INTEGERS),
+    _ordering("gt", "lt", "false", NUMBERS),
+    _ordering("ge", "le", "true", INTEGERS),
+    Op("select", 3, ALL, laws=_SELECTION_LAWS),
     # Float to integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is "not zero".
     # To a float rounds to nearest even, and to bfloat16 it goes through float32.
-    Op("cast", 1, ALL, "converted"),
+    Op("cast", 1, ALL, "converted", laws=_CAST_LAWS),
     Op("bitcast", 1, NUMBERS, "converted"),
+    *(_projection(name, FLOATS) for name in ("floor", "ceil", "trunc", "round")),  # `round` goes to even
     *(Op(name, 1, FLOATS, ulps=ulps) for ulps, names in _UNARY_MATH_BY_ULPS.items() for name in names.split()),
     Op("atan2", 2, FLOATS, ulps=3),
     Op("pow", 2, FLOATS, ulps=4),
@@ -161,8 +250,8 @@ _ROWS = [
     Op("fma", 3, FLOATS),
     Op("isnan", 1, FLOATS, "bool", composition=lambda e, x: e("ne", x, x)),
     Op("isinf", 1, FLOATS, "bool", composition=lambda e, x: e("eq", e("abs", x), e.dtype.greatest)),
-    Op("floor_div", 2, NUMBERS, composition=_floor_div),
-    Op("floor_mod", 2, NUMBERS, composition=_floor_mod),
+    Op("floor_div", 2, NUMBERS, laws=(_right_identity("floor_div", "1", INTEGERS),), composition=_floor_div),
+    Op("floor_mod", 2, NUMBERS, laws=(_no_remainder("floor_mod"),), composition=_floor_mod),
     Op("round_half_up", 1, FLOATS, composition=_round_half_up),
     Op("fract", 1, FLOATS, composition=lambda e, x: e("sub", x, e("floor", x))),
     Op("sign", 1, NUMBERS, composition=_sign),
@@ -173,9 +262,6 @@ _ROWS = [
 ]
 
 OPS = {op.id: op for op in _ROWS}
-
-# The comparison that holds where another fails. An ordering of floats has none, because of NaN.
-OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 _WORD_INTEGERS = (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64)
 _WORDS = (*_WORD_INTEGERS, DType.FLOAT32, DType.FLOAT64)
