@@ -1,12 +1,14 @@
 from dataclasses import replace
 
+import msgspec
 import pytest
 from runtime.kernels import ADD, VECTORS, checked, compiled, copy_of
 
 from lanewise import CompileError, PluginError
+from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.capabilities import COUNTED_LOOP
+from lanewise.core.plugins.capabilities import BLOCKS, COOPERATION, COUNTED_LOOP, PRINT, SHARED_ARRAY, TRACE
 from lanewise.core.plugins.contract import Capabilities, Export
 from lanewise.core.plugins.negotiation import negotiate, specialisation_for
 from lanewise.runtime import CompiledKernel
@@ -60,6 +62,51 @@ def test_branches_and_early_exits_are_capabilities():
 def test_a_missing_dtype_is_refused_once_and_never_narrowed():
     assert lacking(checked(copy_of("float64")[0], ID, "out[i] = x[i] * x[i] + 1.0")) == [("gpu.dtype.float64", 3)]
     assert lacking(checked(VECTORS, ID, "out[i] = float32(float64(x[i]) * 3.0)")) == [("gpu.dtype.float64", 5)]
+
+
+def without(*ids):
+    everything = registry.backend("simulator").capabilities
+    return replace(everything, ids=(everything.ids | COOPERATION | {TRACE}) - set(ids))
+
+
+COOPERATIVE = (
+    "cells = gpu.shared(float64, 8)",
+    "gpu.atomic_add(cells, 0, 1.0)",
+    "gpu.barrier()",
+    "v = gpu.block_reduce_min(x[0])",
+    "v = gpu.block_scan_sum(v)",
+    "v = gpu.shuffle_up(v, 1)",
+    "out[0] = v if gpu.warp_any(v > 0.0) else 0.0",
+)
+
+
+def test_a_backend_without_blocks_says_only_that():
+    assert lacking(checked(VECTORS, *COOPERATIVE), without(*COOPERATION)) == [("gpu.cooperative", 4)]
+    assert lacking(checked(VECTORS, ID, "out[i] = x[gpu.local_id(0)]"), without(BLOCKS)) == [("gpu.cooperative", 5)]
+    assert lacking(checked(*ADD, block=64), without(*COOPERATION)) == []
+
+
+def test_each_part_of_cooperation_is_a_capability():
+    kernel = checked(VECTORS, *COOPERATIVE)
+    assert lacking(kernel, without(*COOPERATION - {BLOCKS})) == [
+        ("gpu.memory.shared", 4),
+        ("gpu.block.barrier", 6),
+        ("gpu.block.reduce", 7),
+        ("gpu.block.scan", 8),
+        ("gpu.warp.shuffle", 9),
+        ("gpu.warp.reduce", 10),
+    ]
+    assert ("gpu.memory.shared.atomic", 5) in lacking(kernel, without(*COOPERATION - {BLOCKS, SHARED_ARRAY}))
+    assert lacking(kernel, without("gpu.atomic.add.float64")) == [("gpu.atomic.add.float64", 5)]
+    assert lacking(kernel, without("gpu.dtype.float64")) == [("gpu.dtype.float64", 4)]
+
+
+def test_a_trace_is_a_capability_apart_from_printing():
+    plain = checked(VECTORS, "print(x[0])").ir
+    *before, line = plain.body.statements
+    body = msgspec.structs.replace(plain.body, statements=(*before, msgspec.structs.replace(line, traces=True)))
+    traced = CheckedKernel(msgspec.structs.replace(plain, body=body, traced=(0, 0, 0)))
+    assert [capability for capability, _ in lacking(traced, without(TRACE, PRINT))] == ["gpu.debug.trace"]
 
 
 def test_launch_formulas_need_nothing_of_the_backend():

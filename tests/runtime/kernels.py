@@ -24,13 +24,14 @@ def copy_of(dtype):
 
 
 @cache
-def checked(signature, *lines):
+def checked(signature, *lines, block=None):
     """The body starts on line 4."""
-    header = f"import math; from lanewise import Index, Tensor, gpu, kernel, {DTYPES}\n@kernel\n"
+    marker = "@kernel" if block is None else f"@kernel(block={block})"
+    header = f"import math; from lanewise import Index, Tensor, gpu, kernel, {DTYPES}\n{marker}\n"
     body = "".join(f"    {line}\n" for line in lines)
     module = lanewise.parse(f"{header}def f[M, N]({signature}):\n{body}", language="python")
     return CheckedKernel(module.f.ir)
 
 
-def compiled(signature, *lines, backend="simulator"):
-    return CompiledKernel(checked(signature, *lines), backend)
+def compiled(signature, *lines, backend="simulator", block=None):
+    return CompiledKernel(checked(signature, *lines, block=block), backend)

@@ -121,3 +121,22 @@ def test_the_same_view_names_the_axes_that_tell_elements_apart():
     assert checked(MATRICES, ids, "out[j, i] = x[j, i]").effects.same_view == {("x", "out"): {0, 1}}
     assert checked(MATRICES, ids, "out[0, j] = x[0, j]").effects.same_view == {("x", "out"): {1}}
     assert checked(MATRICES, ids, "out[j, i] = x[i, j]").effects.same_view == {}
+
+
+def test_meetings_are_nodes_and_shared_arrays_have_no_role():
+    lines = "cells = gpu.shared(float32, 8)", "t = gpu.local_id(0)", "cells[t] = gpu.block_scan_sum(x[t])"
+    lines += "gpu.barrier()", "out[t] = gpu.warp_reduce_max(gpu.shuffle(cells[7 - t], 0))"
+    assert str(checked(VECTORS, *lines, block=8).effects).splitlines() == [
+        "x: input",
+        "y: input",
+        "out: output",
+        "#0 start",
+        "#1 read x; after #0",
+        "#2 block scan add; after #1",
+        "#3 write cells; after #2",
+        "#4 barrier; after #3",
+        "#5 read cells; after #4; conflicts with #3",
+        "#6 shuffle; after #5",
+        "#7 warp reduce max; after #6",
+        "#8 write out; after #7",
+    ]
