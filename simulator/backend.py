@@ -11,7 +11,7 @@ from lanewise.core.errors import LaunchError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import HOST, Device, Geometry
 from lanewise.core.ops import ATOMICS
-from lanewise.core.plugins.capabilities import FEATURES, derive
+from lanewise.core.plugins.capabilities import COOPERATION, FEATURES, TRACE, derive
 from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Executable, Launcher
 from lanewise.core.serialise import dump_ir, load_ir
 from lanewise.simulator.lifted.engine import MOST_NESTED_LOOPS, Lifted
@@ -30,7 +30,7 @@ class Simulator:
     """The backend, its executor and its connection in one, since there is no device to keep state for."""
 
     capabilities = Capabilities(
-        FEATURES | derive(DType, SPELLED, ATOMICS),
+        FEATURES | COOPERATION | {TRACE} | derive(DType, SPELLED, ATOMICS),
         options={"reference": False, "check": True},
         most_nested_loops=MOST_NESTED_LOOPS,
     )

@@ -5,7 +5,6 @@ element for each of those lanes, or is a scalar that they share.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -13,11 +12,11 @@ import numpy as np
 from lanewise.core import ir
 from lanewise.core.launch import reports
 from lanewise.core.launch.views import Geometry, Grid
-from lanewise.simulator import atomics
+from lanewise.simulator import atomics, meetings
 from lanewise.simulator.lifetimes import Lifetimes, Usage, lifetimes, variables
 from lanewise.simulator.memory import Memory, offsets, outside, within
 from lanewise.simulator.spellings import Values, bits_of, numpy_dtype, scalar, spelling
-from lanewise.simulator.threads import Halt, Run, Thread, Threads, Transcript, consecutive_box, run_boxes
+from lanewise.simulator.threads import Box, Boxes, Halt, Run, Threads, Transcript, consecutive_box, run_boxes
 
 _MOST_LANES = 1 << 14
 _VALUE_BYTES = 6 << 20
@@ -49,19 +48,19 @@ class Reference:
         return self.lifetimes[id(block)]
 
     def prepare(self, geometry: Geometry) -> Run:
-        box = consecutive_box(geometry.grid, self._lanes)
+        blocks = self.threads.blocks(geometry.grid)
+        boxes = Boxes(self.threads, blocks, consecutive_box(blocks, self._lanes // self.threads.block_size))
 
         def run(tensors: Sequence[Memory], scalars: Sequence[Values]) -> None:
             memories = {array.name: memory for array, memory in zip(self.kernel.tensors, tensors, strict=True)}
             arguments = {parameter.var: value for parameter, value in zip(self.kernel.scalars, scalars, strict=True)}
-            transcript = Transcript()
+            transcript = Transcript(self.kernel.traced)
 
-            def run_box(first: Thread, extents: Thread) -> None:
-                ids = np.indices(extents, np.int32).reshape(ir.GRID_AXES, -1) + np.array(first, np.int32)[:, None]
-                interpreter = _Interpreter(self, geometry.grid, ids, memories, {}, transcript)
-                interpreter.block(self.kernel.body, _Lanes(np.arange(ids.shape[1]), dict(arguments)))
+            def run_box(box: Box) -> None:
+                interpreter = _Interpreter(self, geometry.grid, box, dict(memories), transcript)
+                interpreter.block(self.kernel.body, _Lanes(np.arange(interpreter.width), dict(arguments)))
 
-            run_boxes(geometry.grid, box, transcript, run_box)
+            run_boxes(boxes, transcript, run_box)
 
         return run
 
@@ -95,16 +94,19 @@ def _trip_count(start: Values, stop: Values, step: Values) -> Values:
     return np.where(runs, (distance - 1) // bits_of(np.abs(step)) + 1, 0)
 
 
-@dataclass
 class _Interpreter:
-    """Runs one box. `ids` has a row for each axis, and a private array has a last dimension for the box's threads."""
+    """Runs one box. A private array has a last dimension for the box's lanes, and a shared one for its blocks."""
 
-    engine: Reference
-    grid: Grid
-    ids: Values
-    tensors: dict[str, Memory]
-    private: dict[str, Memory]
-    transcript: Transcript
+    def __init__(
+        self, engine: Reference, grid: Grid, box: Box, memories: dict[str, Memory], transcript: Transcript
+    ) -> None:
+        self.engine, self.grid, self.box, self.memories, self.transcript = engine, grid, box, memories, transcript
+        self.width = box.block_count * box.block_size
+        self.ids = box.all_ids()
+        self.owners: dict[str, int] = {}  # how many lanes have each copy of an allocated array in common
+        self.inside: list[tuple[ir.If | ir.Loop, Values]] = []  # the open statements, with the lanes that are in each
+        for array in engine.kernel.shared:
+            self._allocate(array, box.block_size)
 
     def block(self, block: ir.Block, lanes: _Lanes) -> list[Values]:
         for statement, dying in zip(block.statements, self.engine.lifetimes[id(block)].dying, strict=True):
@@ -117,13 +119,12 @@ class _Interpreter:
         match statement:
             case ir.Apply(result, op, operands):
                 return [spelling(op, operands[-1].dtype, result.dtype)(*map(lanes.read, operands))]
-            case ir.Position(query=query, axis=axis):
-                return [self.ids[axis][lanes.numbers] if query == "global_id" else np.int32(self.grid[axis])]
+            case ir.Position():
+                return [self._position(statement, lanes)]
             case ir.Extent(array=name, dimension=dimension):
-                return [np.int32(self.tensors[name].shape[dimension])]
+                return [np.int32(self.memories[name].shape[dimension])]
             case ir.Allocate(array):
-                shape = (*array.fixed_shape, self.ids.shape[1])
-                self.private[array.name] = Memory.zeros(numpy_dtype(array.dtype), shape)
+                self._allocate(array, 1)
             case ir.Load():
                 flat, where = self._locate(statement, lanes)
                 return [flat[where]]
@@ -137,11 +138,13 @@ class _Interpreter:
             case ir.Check():
                 holds = lanes.read(statement.condition)
                 if not holds.all():
-                    thread = self._thread(lanes, holds.argmin())
-                    raise Halt(thread, reports.failed_check(statement, thread[: self.engine.threads.named_axes]))
+                    lane = self.box.lowest(lanes.numbers[~lanes.spread(holds)])
+                    raise Halt(self.box.thread(lane), reports.failed_check(statement, self.box.name(lane)))
             case ir.Print():
                 values = [lanes.spread(lanes.read(operand)) for operand in ir.operands(statement)]
-                self.transcript.add(statement, list(self.ids[:, lanes.numbers]), values)
+                self.transcript.add(statement, [axis[lanes.numbers] for axis in self.ids], values)
+            case ir.Barrier() | ir.Combine() | ir.Shuffle():
+                return self._meet(statement, lanes)
             case ir.If():
                 return self._branch(statement, lanes)
             case ir.Loop():
@@ -150,19 +153,55 @@ class _Interpreter:
                 assert_never(statement)
         return ()
 
-    def _thread(self, lanes: _Lanes, lane: int) -> Thread:
-        return tuple(self.ids[:, lanes.numbers[lane]].tolist())
+    def _position(self, position: ir.Position, lanes: _Lanes) -> Values:
+        if position.query == "grid_size":
+            return np.int32(self.grid[position.axis])
+        ids, size = self.ids[position.axis][lanes.numbers], self.box.threads.team[position.axis]
+        return ids if position.query == "global_id" else ids // size if position.query == "block_id" else ids % size
+
+    def _allocate(self, array: ir.Array, owners: int) -> None:
+        self.memories[array.name] = Memory.zeros(numpy_dtype(array.dtype), (*array.fixed_shape, self.width // owners))
+        self.owners[array.name] = owners
 
     def _locate(self, access: ir.Access, lanes: _Lanes) -> tuple[Values, Values]:
         index = [lanes.read(operand) for operand in access.index]
-        is_private = access.array in self.private
-        memory = (self.private if is_private else self.tensors)[access.array]
+        memory = self.memories[access.array]
         shape = memory.shape[: len(index)]
         if not all(map(within, index, shape)):
-            lane = np.any([lanes.spread(beyond) for beyond in map(outside, index, shape)], axis=0).argmax()
-            thread, element = self._thread(lanes, lane), [int(_pick(position, lane)) for position in index]
-            raise Halt(thread, reports.out_of_bounds(access, thread[: self.engine.threads.named_axes], element, shape))
-        return memory.flat, offsets(memory.origin, [*index, lanes.numbers] if is_private else index, memory.strides)
+            strays = np.flatnonzero(np.any([lanes.spread(beyond) for beyond in map(outside, index, shape)], axis=0))
+            place = strays[self.box.place_of_lowest(lanes.numbers[strays])]
+            lane, element = lanes.numbers[place], [int(_pick(position, place)) for position in index]
+            raise Halt(self.box.thread(lane), reports.out_of_bounds(access, self.box.name(lane), element, shape))
+        if access.array in self.owners:
+            index.append(lanes.numbers // self.owners[access.array])
+        return memory.flat, offsets(memory.origin, index, memory.strides)
+
+    def _meet(self, meeting: ir.Meeting, lanes: _Lanes) -> Sequence[Values]:
+        def by_block(value: Values) -> Values:
+            table = np.zeros(self.width, value.dtype)
+            table[lanes.numbers] = value
+            return table.reshape(-1, self.box.block_size)
+
+        def ways_of(missing: int) -> Sequence[ir.Way]:
+            return next(statement.ways for statement, numbers in self.inside if missing not in numbers)
+
+        present = by_block(np.True_)
+        if meetings.stranded(meeting, present).any():
+            raise meetings.divergence(meeting, self.box, present, ways_of)
+        if isinstance(meeting, ir.Barrier):
+            return ()
+        values = by_block(lanes.read(meeting.value))
+        if isinstance(meeting, ir.Combine):
+            results = meetings.combine(meeting, values, in_order=True)
+        else:
+            results = meetings.shuffle(values, by_block(lanes.read(meeting.lane)))
+        return [np.broadcast_to(results, values.shape)[present]]
+
+    def _enter(self, statement: ir.If | ir.Loop, block: ir.Block, lanes: _Lanes) -> list[Values]:
+        self.inside.append((statement, lanes.numbers))
+        yields = self.block(block, lanes)
+        self.inside.pop()
+        return yields
 
     def _branch(self, branch: ir.If, lanes: _Lanes) -> Sequence[Values]:
         condition = lanes.spread(lanes.read(branch.condition))
@@ -170,7 +209,7 @@ class _Interpreter:
         for block, taken in ((branch.then, condition), (branch.otherwise, ~condition)):
             chosen = np.flatnonzero(taken)
             if len(chosen):
-                yields = self.block(block, lanes.only(chosen, self.engine.lifetimes[id(block)].free))
+                yields = self._enter(branch, block, lanes.only(chosen, self.engine.lifetimes[id(block)].free))
                 for result, value in zip(results, yields, strict=True):
                     result[chosen] = value
         return results
@@ -201,7 +240,7 @@ class _Interpreter:
                     return results
                 lanes = lanes.only(staying, visible)
                 places, trips, step = places[staying], _pick(trips, staying), _pick(step, staying)
-            yields = self.block(loop.body, lanes)
+            yields = self._enter(loop, loop.body, lanes)
             done = lanes.read(loop.until) if loop.until else np.False_
             lanes.values.update(zip(loop.carried, yields, strict=True))
             if counter:

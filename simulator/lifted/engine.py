@@ -14,7 +14,7 @@ from lanewise.simulator.lifted.tile import Tile
 from lanewise.simulator.lifted.tiling import Tiler, Tiling
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.spellings import Values
-from lanewise.simulator.threads import Run, Thread, Threads, run_boxes
+from lanewise.simulator.threads import Box, Boxes, Run, Threads, Transcript, run_boxes
 
 MOST_NESTED_LOOPS = 28
 """Each may take a dimension. NumPy has 64, and gathering rows needs two for each of a tile's."""
@@ -25,7 +25,7 @@ class Lifted:
         program = with_vector_products(lift(kernel, exact=exact))
         self._names = [tensor.name for tensor in kernel.tensors]
         self._written = frozenset(s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Store | ir.Atomic))
-        self._threads = Threads(kernel)
+        self._threads, self._traced = Threads(kernel), kernel.traced
         self._code = Code(program, exact=exact)
         self._tiler = Tiler(program, self._threads, self._code.peak)
 
@@ -41,18 +41,19 @@ class Lifted:
             values, memories = code.constants.copy(), dict(zip(self._names, tensors, strict=True))
             for slot, value in zip(code.scalars, scalars, strict=True):
                 values[slot] = value
-            tile = Tile(values, grid, memories, unstable, self._threads.named_axes)
+            tile = Tile(values, grid, memories, unstable, self._threads.named_axes, Transcript(self._traced))
             for action in code.prologue:
                 action(tile)
             tile.chunks, tile.dimensions, rank = tiling_for(tuple(int(values[slot]) for slot in code.counts.values()))
 
-            def run_tile(first: Thread, extents: Thread) -> None:
+            def run_tile(box: Box) -> None:
                 tile.shape, tile.coordinates = [1] * rank, []
-                for axis, extent in enumerate(extents):
+                for axis, extent in enumerate(box.extents):
                     tile.shape[tile.dimensions[axis]] = extent
-                    tile.coordinates.append(counting(DType.INT32, first[axis], tile.dimensions[axis], extent, rank))
+                    tile.coordinates.append(counting(DType.INT32, box.first[axis], tile.dimensions[axis], extent, rank))
                 code.run(tile)
 
-            run_boxes(grid, [tile.chunks[axis] for axis in range(ir.GRID_AXES)], tile.transcript, run_tile)
+            boxes = Boxes(self._threads, grid, [tile.chunks[axis] for axis in range(ir.GRID_AXES)])
+            run_boxes(boxes, tile.transcript, run_tile)
 
         return run

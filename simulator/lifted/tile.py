@@ -27,7 +27,7 @@ class Tile:
     memories: dict[str, Memory]
     unstable: frozenset[str]
     named_axes: int
-    transcript: Transcript = field(default_factory=Transcript)
+    transcript: Transcript
     dimensions: Mapping[int, int] = field(default_factory=dict)
     chunks: Mapping[int, int] = field(default_factory=dict)
     shape: list[int] = field(default_factory=list)
