@@ -1,7 +1,7 @@
 """The log through which kernels on a device report faults and print: an array of 64-bit words, which starts zeroed.
 
 A record holds its kernel's token, its site's number, and the thread's three coordinates. Then come the index and the
-shape of a bad access, or the bits of the printed values.
+shape of a bad access, the bits of the printed values, or what a `Divergence` says.
 """
 
 import struct
@@ -14,7 +14,23 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import KernelFault
 from lanewise.core.launch import reports
 
-Site = ir.Load | ir.Store | ir.Atomic | ir.Check | ir.Print
+
+class Divergence(ir.Node, frozen=True):
+    """Its record names a missing thread, then gives that one's place in `ways` and the number of one that waits."""
+
+    meeting: ir.Meeting
+    ways: tuple[tuple[ir.Way, ...], ...]
+    block: ir.Triple
+
+    def fault(self, missing: Sequence[int], way: int, number: int) -> KernelFault:
+        waiting = []
+        for position, size in zip(missing, self.block, strict=False):
+            number, local = divmod(number, size)
+            waiting.append(position - position % size + local)
+        return reports.diverged(self.meeting, waiting, missing, self.ways[way])
+
+
+Site = ir.Load | ir.Store | ir.Atomic | ir.Check | ir.Print | Divergence
 
 RECORD_HEADER = 2 + ir.GRID_AXES
 
@@ -65,6 +81,8 @@ class Log:
         site, thread, values = self._record(words, FAULT_RECORD)
         if isinstance(site, ir.Check):
             return reports.failed_check(site, thread)
+        if isinstance(site, Divergence):
+            return site.fault(thread, *values)
         assert not isinstance(site, ir.Print)
         index = [int(_from_bits(word, x.dtype)) for word, x in zip(values, site.index, strict=False)]
         return reports.out_of_bounds(site, thread, index, values[len(index) :])
@@ -86,8 +104,13 @@ class Log:
         token, number, *thread = words[place : place + RECORD_HEADER]
         sites, thread_rank = self._kernels[token - 1]
         site = sites[number]
-        length = 2 * len(site.index) if isinstance(site, ir.Access) else len(ir.operands(site))
-        return site, tuple(thread[:thread_rank]), words[place + RECORD_HEADER : place + RECORD_HEADER + length]
+        return site, tuple(thread[:thread_rank]), words[place + RECORD_HEADER : place + RECORD_HEADER + _length(site)]
+
+
+def _length(site: Site) -> int:
+    if isinstance(site, Divergence):
+        return 2
+    return 2 * len(site.index) if isinstance(site, ir.Access) else len(ir.operands(site))
 
 
 def _from_bits(word: int, dtype: DType) -> float:

@@ -10,8 +10,6 @@ from lanewise.backends.device_log import Site
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.views import Geometry
 
-WARP = 32
-
 Origin = Literal["tensor", "scalar", "extent", "stride", "grid", "log", "token"]
 
 
@@ -43,7 +41,8 @@ class Argument(Struct, frozen=True, omit_defaults=True):
 class Manifest(Struct, frozen=True):
     """The arguments start with the kernel's tensors and then its scalars. One program covers a `tile` of the grid.
 
-    `stages` is the depth to which loads are pipelined, and `fuses` allows fused multiply-adds.
+    `stages` is the depth to which loads are pipelined, and `fuses` allows fused multiply-adds. The kernel
+    needs `extra_shared_bytes` of dynamic shared memory beyond what its compiler asks for.
     """
 
     function: str
@@ -54,6 +53,7 @@ class Manifest(Struct, frozen=True):
     fuses: bool
     thread_rank: int
     sites: tuple[Site, ...]
+    extra_shared_bytes: int = 0
 
     def programs(self, grid: Sequence[int]) -> int:
         return math.prod(-(-size // tile) for size, tile in zip(grid, self.tile, strict=True))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cuda.bindings import driver as cuda
 
 from lanewise.backends.device_log import WORDS, Log
-from lanewise.backends.manifest import WARP, Manifest
+from lanewise.backends.manifest import Manifest
 from lanewise.backends.nvidia.driver import Buffer, Context, DriverError, Event, call
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
@@ -107,7 +107,7 @@ class NvidiaConnection:
 
     def _launcher(self, binary: Binary, function: object, logging: dict[str, int], geometry: Geometry) -> Launcher:
         manifest, context = binary.manifest, self._context
-        programs, threads, shared = manifest.programs(geometry.grid), WARP * manifest.warps, binary.shared_bytes
+        programs, threads, shared = manifest.programs(geometry.grid), ir.WARP * manifest.warps, binary.shared_bytes
         if programs > DType.INT32.greatest:
             raise LaunchError(f"the grid {geometry.grid} needs {programs} blocks, and the GPU runs fewer than 2^31")
 

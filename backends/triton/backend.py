@@ -22,6 +22,8 @@ _DEPENDENCIES = ("triton>=3.6", "cuda-bindings>=12.8")
 class TritonBackend:
     capabilities = Capabilities(
         capabilities.FEATURES
+        | capabilities.COOPERATION
+        | {capabilities.TRACE}
         | capabilities.derive(DType, [*spelling.SPELLINGS, *spelling.CONVERSIONS], spelling.ATOMICS),
         device="cuda",
         specialises=True,

@@ -1,7 +1,7 @@
 """Keeps each thread's accesses to memory in order.
 
 Triton may give one lane of two tiles to different hardware threads, or to several at once. So where a program
-touches a tensor twice and either touch writes, a barrier goes between.
+touches an array twice and either touch writes, a barrier goes between.
 """
 
 from collections import Counter
@@ -11,15 +11,16 @@ from contextlib import contextmanager
 from lanewise.backends.triton.writer import Writer
 from lanewise.core import ir
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Program, Repeat, Sweep
+from lanewise.core.lift.form import Body, Meet, Program, Repeat, Sweep
 
-_Touch = tuple[str, bool]  # a tensor, and whether it is written
+_Touch = tuple[str, bool]  # an array, and whether it is written
 
 
 class Barriers:
     def __init__(self, writer: Writer, program: Program, *, aliased: bool) -> None:
         self._writer = writer
         self._memories = {tensor.name: "" if aliased else tensor.name for tensor in program.kernel.tensors}
+        self._memories |= {array.name: array.name for array in program.kernel.shared}
         self._pending: set[_Touch] = set()
 
     def before(self, access: ir.Access) -> None:
@@ -27,22 +28,29 @@ class Barriers:
         self._separate({touch})
         self._pending.add(touch)
 
+    def fence(self) -> None:
+        self._writer.line("tl.debug_barrier()")
+        self._pending = set()
+
     @contextmanager
     def around(self, loop: Sweep | Repeat) -> Iterator[None]:
-        touches = self._touches(loop)
-        self._separate(set(touches))
+        # The next iteration need not wait for what the kernel's own barrier has already ordered.
+        tail = _after_last_barrier(loop.body)
+        touches = self._touches(tail)
+        if tail is loop.body:
+            self._separate(set(touches))
         earlier = set(self._pending)
         if isinstance(loop, Repeat):
             # An iteration follows the one before it. A lone access keeps its hardware thread, and so its order,
             # unless a sweep spreads it over many.
-            swept = (touch for step in form.walk(loop.body) if isinstance(step, Sweep) for touch in self._touches(step))
-            counts = Counter(memory for memory, _ in (*touches, *swept))
+            swept = (x for step in form.walk(loop.body) if isinstance(step, Sweep) for x in self._touches(step.body))
+            counts = Counter(memory for memory, _ in (*self._touches(loop.body), *swept))
             self._pending |= {touch for touch in touches if counts[touch[0]] > 1}
         yield
         self._pending |= earlier  # the loop may not have run
 
-    def _touches(self, loop: Sweep | Repeat) -> list[_Touch]:
-        statements = (effect.statement for effect in form.effects(loop.body))
+    def _touches(self, body: Body) -> list[_Touch]:
+        statements = (effect.statement for effect in form.effects(body))
         return [self._touch(x) for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
 
     def _touch(self, access: ir.Access) -> _Touch:
@@ -53,5 +61,9 @@ class Barriers:
             (memory, True) in self._pending or (writes and (memory, False) in self._pending)
             for memory, writes in touches
         ):
-            self._writer.line("tl.debug_barrier()")
-            self._pending = set()
+            self.fence()
+
+
+def _after_last_barrier(body: Body) -> Body:
+    places = [n for n, step in enumerate(body) if isinstance(step, Meet) and isinstance(step.statement, ir.Barrier)]
+    return body[places[-1] + 1 :] if places else body

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from lanewise.backends.manifest import WARP
 from lanewise.backends.triton.demands import BUSY, Demands, largest
 from lanewise.backends.triton.registers import peak_words
 from lanewise.core import ir
+from lanewise.core.ir import WARP
 from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Repeat

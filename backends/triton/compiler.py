@@ -9,10 +9,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from lanewise.backends.manifest import WARP, Manifest
+from lanewise.backends.manifest import Manifest
 from lanewise.backends.nvidia.connection import Binary
 from lanewise.backends.triton.spelling import signature_name
 from lanewise.core.errors import PluginError
+from lanewise.core.ir import WARP
 from lanewise.core.launch.specialisation import ROUND
 from lanewise.core.plugins.contract import Artifacts
 
@@ -60,8 +61,8 @@ def build_for_nvidia(artifacts: Artifacts, capability: int, shared_limit: int) -
         built = compile_for(
             GPUTarget("cuda", capability, WARP), source, msgspec.structs.replace(manifest, stages=stages)
         )
-        if built.metadata.shared <= shared_limit:
-            return Binary(built.asm["cubin"], manifest, built.metadata.shared, _SCRATCH_ARGUMENTS)
-    raise PluginError(
-        f"{manifest.function} needs {built.metadata.shared} bytes of shared memory; the GPU has {shared_limit}"
-    )
+        # What the kernel keeps at the end of this memory must be aligned.
+        shared = -(-built.metadata.shared // ROUND) * ROUND + manifest.extra_shared_bytes
+        if shared <= shared_limit:
+            return Binary(built.asm["cubin"], manifest, shared, _SCRATCH_ARGUMENTS)
+    raise PluginError(f"{manifest.function} needs {shared} bytes of shared memory; the GPU has {shared_limit}")

@@ -8,6 +8,7 @@ from lanewise.backends.triton.barriers import Barriers
 from lanewise.backends.triton.frame import Lanes, Signature
 from lanewise.backends.triton.private import PrivateArray
 from lanewise.backends.triton.reporting import Reporter
+from lanewise.backends.triton.shared import SharedMemory
 from lanewise.backends.triton.spelling import ATOMICS, bits_dtype, type_name
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant
 from lanewise.core import ir
@@ -15,7 +16,8 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ir import Operand
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Body, Effect, Program, Repeat, Sweep
+from lanewise.core.lift.form import Body, Effect, Meet, Program, Repeat, Sweep
+from lanewise.core.lift.slicing import slice_of
 from lanewise.core.ops import OPS
 
 
@@ -39,15 +41,17 @@ class EffectPrinter:
         self._tile_of = tile_of
         self._exact = exact
         self._private: dict[str, PrivateArray] = {}
+        self._fixed_shapes = slice_of(program).fixed_shapes
         statements = (effect.statement for effect in form.effects(program.body))
         self._written = {x.array for x in statements if isinstance(x, ir.Store | ir.Atomic)}
         self._aliased = assumptions.aliased
         has_loops = any(isinstance(step, Sweep | Repeat) for step in program.body)
         self.reporter = Reporter(writer, signature, lanes, stops_loops=has_loops and self.may_fault(program.body))
         self.barriers = Barriers(writer, program, aliased=assumptions.aliased)
+        self.shared = SharedMemory(writer, lanes, self.barriers, program.kernel.shared)
 
     def may_fault(self, body: Body) -> bool:
-        return any(
+        return any(isinstance(step, Meet) and step.ways for step in form.walk(body)) or any(
             each.site not in self._proven and not isinstance(each.statement, ir.Print) for each in form.effects(body)
         )
 
@@ -72,7 +76,9 @@ class EffectPrinter:
             terms.append(self._guard(effect, statement, index))
         if statement.array in self._private:
             return self._private_access(statement, index, writer.all_of(terms), name)
-        self.barriers.before(statement)
+        # An atomic on a shared array has barriers of its own on both sides.
+        if not (isinstance(statement, ir.Atomic) and statement.array in self.shared.arrays):
+            self.barriers.before(statement)
         if isinstance(statement, ir.Load):
             return self._load(statement, index, terms, name or f"{statement.array}_value")
         if isinstance(statement, ir.Store):
@@ -86,11 +92,9 @@ class EffectPrinter:
     # Guards
 
     def _guard(self, effect: Effect, access: ir.Access, index: list[Tile]) -> Tile:
-        writer, private = self._writer, self._private.get(access.array)
+        writer, fixed = self._writer, self._fixed_shapes.get(access.array)
         shape = [
-            constant(DType.INT32, private.shape[dimension])
-            if private
-            else self._signature.extent(access.array, dimension)
+            constant(DType.INT32, fixed[dimension]) if fixed else self._signature.extent(access.array, dimension)
             for dimension in range(len(index))
         ]
         bounds = []
@@ -133,6 +137,8 @@ class EffectPrinter:
         axes = writer.axes(*index)
         mask = self._lanes.mask(terms, axes)
         mask = mask and writer.named("active", mask)
+        if load.array in self.shared.arrays:
+            return writer.variable(name, self.shared.load(load.array, index, mask))
         masking = f", {mask.spread(axes).text}, {'0.0' if dtype.is_float else 0}" if mask else ""
         text = f"tl.load({self._pointer(load.array, index, axes)}{masking})"
         value = Tile(f"{text} != 0" if dtype is DType.BOOL else text, dtype, axes)
@@ -142,13 +148,16 @@ class EffectPrinter:
     def _store(self, store: ir.Store, index: list[Tile], terms: list[Tile]) -> None:
         writer, value = self._writer, self._tile_of(store.value)
         axes = writer.axes(*index, *terms, value)
-        value = value.to(DType.UINT8) if value.dtype is DType.BOOL else value
         mask = self._lanes.mask(terms, axes)
-        operands = [value, writer.named("active", mask)] if mask else [value]
-        texts = (tile.literal or tile.spread(axes).text for tile in operands)
+        mask = mask and writer.named("active", mask)
+        if store.array in self.shared.arrays:
+            self.shared.store(store.array, index, value, mask)
+            return
+        value = value.to(DType.UINT8) if value.dtype is DType.BOOL else value
+        texts = (tile.literal or tile.spread(axes).text for tile in (value, mask) if tile)
         writer.line(f"tl.store({self._pointer(store.array, index, axes)}, {', '.join(texts)})")
 
-    def _atomic(self, atomic: ir.Atomic, index: list[Tile], terms: list[Tile], name: str, *, used: bool) -> Tile:
+    def _atomic(self, atomic: ir.Atomic, index: list[Tile], terms: list[Tile], name: str, *, used: bool) -> Tile | None:
         writer, op, dtype = self._writer, atomic.op, atomic.result.dtype
         axes = self._lanes.open_axes
         mask, operands = self._lanes.mask(terms, axes), self._tiles(atomic.operands)
@@ -165,6 +174,8 @@ class EffectPrinter:
             values = writer.broadcast(writer.where(mask, operands[0], OPS[op].identity_of(dtype)), axes)
             operands = [writer.reduce(op, writer.named("update", values), repeated)]
             mask, axes = mask and writer.reduce("or", mask, repeated), writer.axes(*index)
+        if atomic.array in self.shared.arrays:
+            return self.shared.atomic(atomic, index, operands, mask, axes, name if used else None)
 
         pointer = self._pointer(atomic.array, index, axes)
         held = bits_dtype(dtype) if op in ("exchange", "cas") else dtype

@@ -1,6 +1,7 @@
 """What surrounds a kernel's body: its arguments, and which lanes of the grid and of the open sweeps a program has."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 
 from lanewise.backends.manifest import Argument, Origin
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant
@@ -8,8 +9,7 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.specialisation import ROUND, Assumptions
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Program
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import BLOCKS, THREADS, Program
 
 # Programs of a product go down this many rows of tiles before moving across, so that factors stay in the L2 cache.
 _BAND = 8
@@ -21,6 +21,7 @@ class Signature:
     def __init__(self, writer: Writer, kernel: ir.Kernel, assumptions: Assumptions) -> None:
         self._writer = writer
         self._assumptions = assumptions
+        self._kernel = kernel
         self._tensors = {tensor.name: (place, tensor) for place, tensor in enumerate(kernel.tensors)}
         self._arguments: dict[object, Argument] = {}
         for place, (tensor, hints) in enumerate(zip(kernel.tensors, assumptions.tensors, strict=True)):
@@ -62,7 +63,8 @@ class Signature:
         return self._add(("stride", place, dimension), name, dtype, "stride", place, dimension, round=is_round)
 
     def grid_size(self, axis: int) -> Tile:
-        is_round = self._assumptions.axes[axis].multiple_of >= ROUND
+        unit = self._kernel.team[axis] if self._kernel.cooperative else self._assumptions.axes[axis].multiple_of or 1
+        is_round = unit % ROUND == 0
         return self._add(("grid", axis), f"grid{axis}", DType.INT32, "grid", axis, round=is_round)
 
     def log(self) -> Tile:
@@ -93,17 +95,31 @@ class Lanes:
     def __init__(self, writer: Writer, signature: Signature, program: Program, assumptions: Assumptions) -> None:
         self._writer = writer
         self._assumptions = assumptions
-        self.coordinates = dict.fromkeys(GRID, constant(DType.INT32, 0))
+        self._kernel = kernel = program.kernel
+        self.coordinates = dict.fromkeys(program.grid, constant(DType.INT32, 0))
         self.edges: dict[int, Tile | None] = {}
         names = {
-            step.axis: program.names.get(step.result.id)
+            form.axis_of(step): program.names.get(step.result.id)
             for step in form.walk(program.body)
-            if isinstance(step, ir.Position) and step.query == "global_id"
+            if isinstance(step, ir.Position)
         }
-        axes = [axis for axis in reversed(writer.tiling.order) if axis in GRID and assumptions.axes[axis].at_most != 1]
-        sizes = [signature.grid_size(axis) for axis in axes]
+
+        def length(axis: int) -> Tile:
+            if axis in THREADS:
+                return signature.grid_size(axis)
+            size = signature.grid_size(axis - ir.GRID_AXES)
+            return Tile(f"{size.text} // {kernel.team[axis - ir.GRID_AXES]}", DType.INT32, compound=True)
+
+        spread = BLOCKS if kernel.cooperative else THREADS  # over the programs
+        axes = [
+            axis for axis in reversed(writer.tiling.order) if axis in spread and assumptions.axes[axis].at_most != 1
+        ]
+        sizes = list(map(length, axes))
         for axis, size, tile in zip(axes, sizes, self._tiles_of_program(axes, sizes), strict=True):
             self.open(axis, names.get(axis) or f"id{axis}", tile, size)
+        for axis, threads in enumerate(form.thread_lengths(kernel)):
+            if threads > 1:
+                self.open(axis, names.get(axis) or f"id{axis}", None, constant(DType.INT32, threads))
 
     def open(self, axis: int, name: str, tile: Tile | None, length: Tile, *, may_be_empty: bool = False) -> Tile:
         """Enters one tile of an axis. `tile` counts from 0, and is None when there is only one."""
@@ -114,7 +130,7 @@ class Lanes:
         assert tile
         coordinate = self.coordinates[axis] = writer.named(name, tile)
         multiple = self._assumptions.axes[axis].multiple_of
-        whole = size == 1 or (multiple >= size and not may_be_empty)
+        whole = size == 1 or ((multiple >= size or length.literal == str(size)) and not may_be_empty)
         self.edges[axis] = None if whole else writer.named(f"{name}_inside", writer.apply("lt", coordinate, length))
         return coordinate
 
@@ -129,6 +145,27 @@ class Lanes:
         """Where the terms hold, short of the ends of their axes and of these others."""
         terms = list(terms)
         return self._writer.all_of([*terms, *map(self.edges.get, self._writer.axes(*terms, also=axes))])
+
+    def numbers(self, axes: Dimensions) -> Tile:
+        """Counts the lanes of some of a block's axes from 0, in the order of their threads."""
+        shape = self._writer.shape(axes)
+        if not axes:
+            return constant(DType.INT32, 0)
+        count = f"tl.arange(0, {math.prod(shape)})"
+        text = f"tl.reshape({count}, {shape})" if len(axes) > 1 else count
+        return self._writer.named("number", Tile(text, DType.INT32, axes, counts=True))
+
+    def thread(self, chosen: Mapping[int, Tile]) -> list[Tile]:
+        """The global ids of the lanes, or of those that have the chosen coordinates."""
+        at, team, apply = {**self.coordinates, **chosen}, self._kernel.team, self._writer.apply
+        ids = [at[axis] for axis in sorted(THREADS)]
+        if not self._kernel.cooperative:
+            return ids
+        if form.thread_lengths(self._kernel) != team:
+            ids = [apply("trunc_mod", apply("trunc_div", at[0], math.prod(team[:a])), team[a]) for a in sorted(THREADS)]
+        return [
+            apply("add", apply("mul", at[a], size), x) for a, size, x in zip(sorted(BLOCKS), team, ids, strict=True)
+        ]
 
     def tile_count(self, length: Tile, axis: int) -> Tile:
         """Unlike `tl.cdiv`, this cannot overflow."""

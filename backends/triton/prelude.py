@@ -2,6 +2,8 @@
 
 import re
 
+from lanewise.backends.triton import assembly
+
 _SOURCE = """
 def any_of(lanes):
     return tl.max(lanes.to(tl.int32)) != 0
@@ -61,7 +63,8 @@ def combine_xor(a, b):
     return a ^ b
 """
 
-FUNCTIONS = {re.findall(r"def (\w+)", source)[0]: source for source in _SOURCE.strip().split("\n\n")}
+_SOURCES = (*_SOURCE.strip().split("\n\n"), *assembly.sources())
+FUNCTIONS = {re.findall(r"def (\w+)", source)[0]: source for source in _SOURCES}
 MODULES = ("triton", "tl", "libdevice")
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice"

@@ -8,7 +8,7 @@ from lanewise.backends.triton.frame import Lanes, Signature
 from lanewise.backends.triton.writer import Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import THREADS
 
 
 class Reporter:
@@ -35,16 +35,15 @@ class Reporter:
                 suspects = writer.named("culprits", writer.apply("and", suspects, writer.reduce("or", holds, others)))
                 found = writer.variable("found", writer.any_of(suspects))
             lane: dict[int, Tile] = {}
-            for axis in (*sorted(suspects.axes), *sorted(set(others) & {*GRID, *writer.axes(*values)})):
+            for axis in (*sorted(suspects.axes), *sorted(set(others) & {*THREADS, *writer.axes(*values)})):
                 among = suspects if axis in suspects.axes else holds if holds and axis in holds.axes else None
                 lane[axis] = self._lowest(lanes.coordinates[axis], among, lane)
 
             earlier = self._add_to_log(device_log.FAULT_COUNT, 1, found)
             first = writer.variable("first", writer.apply("and", found, writer.apply("eq", earlier, 0)))
-            thread = [lane.get(axis, lanes.coordinates[axis]) for axis in sorted(GRID)]
             known = {lanes.coordinates[axis]: coordinate for axis, coordinate in lane.items()}
             words = [known.get(value) or self._lowest(value, None, lane) for value in values]
-            self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, thread, words)
+            self._record(site, constant(DType.INT64, device_log.FAULT_RECORD), first, lanes.thread(lane), words)
             if self.healthy:
                 writer.assign([(self.healthy, writer.apply("and", self.healthy, writer.apply("not", found)))])
 
@@ -58,7 +57,7 @@ class Reporter:
         place = writer.named("place", writer.apply("add", earlier, device_log.PRINT_RECORDS))
         fits = writer.apply("and", lanes, writer.apply("le", place, device_log.WORDS - length))
         words = [x.to(DType.FLOAT64).to(DType.INT64, bitcast=True) if x.dtype.is_float else x for x in values]
-        self._record(site, place, fits, [self._lanes.coordinates[axis] for axis in sorted(GRID)], words)
+        self._record(site, place, fits, self._lanes.thread({}), words)
         # Another hardware thread may print this lane's next line, and must take a later place.
         writer.line("tl.debug_barrier()")
 

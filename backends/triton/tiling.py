@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from lanewise.backends.triton.blocks import tile_block
 from lanewise.backends.triton.budgets import tile_plainly
 from lanewise.backends.triton.demands import Demands
 from lanewise.backends.triton.products import is_dot, tile_products
@@ -32,6 +33,10 @@ class Tiling:
 
 
 def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
+    if program.kernel.cooperative:
+        sizes = dict.fromkeys(range(len(assumptions.axes)), 1)
+        warps = tile_block(program, sizes)
+        return Tiling(sizes, tuple(reversed(sizes)), frozenset(), warps, 1, vectors=False)
     demands = Demands(program, assumptions)
     sizes = dict.fromkeys(demands.lengths, 1)
     product = tile_products(demands, sizes)

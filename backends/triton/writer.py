@@ -69,6 +69,12 @@ def constant(dtype: DType, value: float) -> Tile:
     return Tile(f"tl.full([], {text}, {type_name(dtype)})", dtype, literal=text if keeps_dtype else None)
 
 
+def reduction(op: str, dtype: DType, tensor: str, dimension: int) -> str:
+    if op == "add" or (op in ("min", "max") and not dtype.is_float):
+        return f"tl.{'sum' if op == 'add' else op}({tensor}, {dimension})"
+    return f"tl.reduce({tensor}, {dimension}, combine_{op})"
+
+
 def _misleads_triton(op: str, operands: Sequence[Tile]) -> bool:
     """Whether an operation may break up a run of consecutive integers in a way that Triton gets wrong.
 
@@ -221,9 +227,6 @@ class Writer:
             if op == "add" and dtype.is_float and len(tile.axes) > 2:
                 # Triton would turn a sum taken straight from a product of three dimensions into a TF32 dot.
                 source = self.apply("add", source, 0)
-            if op == "add" or (op in ("min", "max") and not dtype.is_float):
-                text = f"tl.{'sum' if op == 'add' else op}({source.text}, {place})"
-            else:
-                text = f"tl.reduce({source.text}, {place}, combine_{op})"
+            text = reduction(op, dtype, source.text, place)
             tile = Tile(text, source.dtype, tile.axes[:place] + tile.axes[place + 1 :])
         return self.cast(tile, dtype) if dtype is DType.BOOL else tile

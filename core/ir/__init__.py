@@ -10,6 +10,7 @@ The threads of a cooperative kernel come in blocks. A thread's number in its blo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Literal, assert_never
 
@@ -27,6 +28,7 @@ WARP = 32
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 48 * 1024
+SHARED_ALIGNMENT = 16
 
 Triple = tuple[int, int, int]
 Query = Literal["global_id", "grid_size", "local_id", "block_id"]
@@ -87,6 +89,11 @@ class Array(Node, frozen=True):
     def fixed_shape(self) -> tuple[int, ...]:
         """The shape of an allocated array, all of whose extents are fixed."""
         return tuple(extent for extent in self.dimensions if isinstance(extent, int))
+
+    @property
+    def allocated_bytes(self) -> int:
+        """What a shared array takes of `MAX_SHARED_BYTES`."""
+        return -(-math.prod(self.fixed_shape) * self.dtype.itemsize // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
 
 
 class Scalar(Node, frozen=True):

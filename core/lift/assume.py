@@ -1,6 +1,7 @@
 """Boils one launch down to the assumptions that a backend may lower under."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from operator import and_
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
@@ -9,7 +10,8 @@ from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Effect, Program, Sweep
 from lanewise.core.lift.intervals import Interval
-from lanewise.core.lift.ranges import Ranges, slice_of
+from lanewise.core.lift.ranges import Ranges
+from lanewise.core.lift.slicing import DIVISIONS, slice_of
 
 # Few distinct hints mean few artifacts: longer axes all look alike, and only these divisors are told apart.
 _LONG_AXIS = 1 << 22
@@ -25,18 +27,27 @@ def deciding_scalars(program: Program) -> tuple[int, ...]:
 
 def assume(program: Program, geometry: Geometry, scalars: Sequence[float]) -> Assumptions:
     """`scalars` holds a value for every scalar parameter."""
-    ranges, steps = Ranges(program, geometry, scalars), slice_of(program)
+    ranges = Ranges(program, geometry, scalars)
     lengths = {axis: Interval(size, size) for axis, size in enumerate(program.grid_lengths(geometry.grid))}
-    lengths |= {sweep.axis: ranges.of(sweep.count) for sweep in steps.sweeps}
-    shapes = {**steps.fixed_shapes, **ranges.shapes}
-    divisions = {step.result.id: map(ranges.of, step.operands) for step in steps.divisions}
-    proofs = {effect.site: _proofs(effect, ranges, shapes) for effect in steps.effects}
+    proofs: dict[int, list[bool]] = {}
+    natural: dict[int, bool] = {}
+    for step in ranges.visit(program.body):
+        match step:
+            case Effect(site=site):
+                holding = _proofs(step, ranges)
+                proofs[site] = list(map(and_, proofs.get(site, holding), holding))
+            case Sweep(axis=axis):
+                length = ranges.of(step.count)
+                lengths[axis] = lengths.get(axis, length).join(length)
+            case ir.Apply(result, op, (dividend, divisor)) if op in DIVISIONS:
+                is_natural = ranges.of(dividend).low >= 0 and ranges.of(divisor).low > 0
+                natural[result.id] = natural.get(result.id, True) and is_natural
     return Assumptions(
         tensors=tuple(map(_tensor_hints, geometry.layouts)),
         axes=tuple(_axis_hints(lengths[axis]) for axis in range(len(lengths))),
         proven=frozenset(site for site, each in proofs.items() if all(each)),
         proven_indices=frozenset((site, d) for site, each in proofs.items() for d, holds in enumerate(each) if holds),
-        natural_divisions=frozenset(id for id, (a, b) in divisions.items() if a.low >= 0 and b.low > 0),
+        natural_divisions=frozenset(id for id, holds in natural.items() if holds),
         round_scalars=frozenset(
             program.kernel.scalars[place].name for place in deciding_scalars(program) if scalars[place] % ROUND == 0
         ),
@@ -51,7 +62,7 @@ def assume_nothing(program: Program) -> Assumptions:
     return Assumptions(tuple(tensors), (AxisHints(),) * (len(program.grid) + len(sweeps)))
 
 
-def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[int]]) -> list[bool]:
+def _proofs(effect: Effect, ranges: Ranges) -> list[bool]:
     """Whether each index of an access is sure to be in bounds, or a check's condition to hold."""
     statement = effect.statement
     if isinstance(statement, ir.Print):
@@ -60,7 +71,7 @@ def _proofs(effect: Effect, ranges: Ranges, shapes: Mapping[str, Sequence[int]])
         operands, limits = [statement.condition], [(1, 1)]
     else:
         operands = list(statement.index)
-        limits = [(0, extent - 1) for extent in shapes[statement.array]]
+        limits = [(0, extent - 1) for extent in ranges.shapes[statement.array]]
 
     def within(values: Sequence[Interval]) -> list[bool]:
         return [value.within(*limit) for value, limit in zip(values, limits, strict=True)]

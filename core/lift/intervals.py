@@ -23,6 +23,9 @@ class Interval(NamedTuple):
     def meet(self, other: "Interval") -> "Interval":
         return Interval(max(self.low, other.low), min(self.high, other.high))
 
+    def join(self, other: "Interval") -> "Interval":
+        return Interval(min(self.low, other.low), max(self.high, other.high))
+
 
 EMPTY = Interval(0, -1)
 
@@ -97,7 +100,7 @@ def _or(a: Interval, b: Interval) -> Interval | None:
 
 
 def _select(condition: Interval, a: Interval, b: Interval) -> Interval:
-    return a if condition.low else b if not condition.high else Interval(min(a.low, b.low), max(a.high, b.high))
+    return a if condition.low else b if not condition.high else a.join(b)
 
 
 def _comparison(op: str, opposite: str) -> Callable[[Interval, Interval], Interval]:

@@ -1,68 +1,23 @@
 """The range of each integer in one launch, from its extents, grid and scalars. Bounds proofs rest on these."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from weakref import WeakKeyDictionary
+from collections.abc import Generator, Iterator, Sequence
 
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.launch.views import Geometry
 from lanewise.core.lift import form, intervals
-from lanewise.core.lift.form import Effect, Mask, Program, Repeat, Step, Sweep
+from lanewise.core.lift.form import Body, Mask, Program, Repeat, Step, Sweep
 from lanewise.core.lift.intervals import EMPTY, Interval
+from lanewise.core.lift.slicing import slice_of
 from lanewise.core.ops import OPPOSITES
-
-DIVISIONS = frozenset({"trunc_div", "trunc_mod", "floor_div", "floor_mod"})
 
 # How far back from a value a mask's comparisons are looked for. Stopping early only loses a proof.
 _REFINEMENT_DEPTH = 12
 
-
-class Slice:
-    """The steps that compute a program's indices, counts, checks and integer divisions, in program order."""
-
-    def __init__(self, program: Program) -> None:
-        steps = list(form.walk(program.body))
-        self.effects = [step for step in steps if isinstance(step, Effect)]
-        self.sweeps = [step for step in steps if isinstance(step, Sweep)]
-        self.divisions = [
-            step for step in steps if _is_tracked(step) and isinstance(step, ir.Apply) and step.op in DIVISIONS
-        ]
-        private = (step.array for step in steps if isinstance(step, ir.Allocate))
-        self.fixed_shapes = {array.name: array.fixed_shape for array in (*private, *program.kernel.shared)}
-        self.needed: set[Operand] = {step.result for step in self.divisions}
-        for step in reversed(steps):
-            self.needed.update(self._inputs(step, program))
-        self.steps = [step for step in steps if _is_tracked(step) and form.defines(step)[0] in self.needed]
-        self.applies = {step.result: step for step in self.steps if isinstance(step, ir.Apply)}
-
-    def _inputs(self, step: Step, program: Program) -> Iterator[Operand]:
-        match step:
-            case Effect(statement=ir.Load() | ir.Store() | ir.Atomic() as access):
-                yield from (*access.index, *step.reach)
-            case Effect(statement=ir.Check() as check):
-                yield from (check.condition, *step.reach)
-            case Sweep() | Repeat() if step.count:
-                yield from (step.index, step.count, *step.mask)
-            case ir.Apply() if step.result in self.needed and _is_tracked(step):
-                yield from step.operands
-                if progression := program.progressions.get(step.result):
-                    yield from (progression.start, progression.stop, progression.step)
-
-
-def _is_tracked(step: Step) -> bool:
-    if isinstance(step, ir.Apply):
-        return not any(x.dtype.is_float for x in (step.result, *step.operands))
-    return isinstance(step, ir.Position | ir.Extent | Sweep | Repeat)
-
-
-_slices: WeakKeyDictionary[Program, Slice] = WeakKeyDictionary()
-
-
-def slice_of(program: Program) -> Slice:
-    if program not in _slices:
-        _slices[program] = Slice(program)
-    return _slices[program]
+# An int32 can be doubled only so often. Giving up on a loop, too, only loses a proof.
+_MOST_ITERATIONS = 32
+_MOST_FOLLOWED_STEPS = 4096
 
 
 class Ranges:
@@ -77,21 +32,67 @@ class Ranges:
             if scalar.var in self._slice.needed and not scalar.var.dtype.is_float
         }
         layouts = zip(program.kernel.tensors, geometry.layouts, strict=True)
-        self.shapes = {tensor.name: layout.shape for tensor, layout in layouts}
-        lengths = program.grid_lengths(geometry.grid)
-        for step in self._slice.steps:
+        self.shapes = {tensor.name: layout.shape for tensor, layout in layouts} | self._slice.fixed_shapes
+        self._grid, self._lengths = geometry.grid, program.grid_lengths(geometry.grid)
+        self._budget = _MOST_FOLLOWED_STEPS
+
+    def visit(self, body: Body) -> Iterator[Step]:
+        """Gives each step while the ranges are those that it sees, and again for as long as they may be others."""
+        steps = self._slice.steps_of(body)
+        self._budget -= len(steps)
+        for step in steps:
             match step:
                 case ir.Position():
-                    axis, size = form.axis_of(step), geometry.grid[step.axis]
-                    self._known[step.result] = Interval(size, size) if axis is None else Interval(0, lengths[axis] - 1)
+                    axis, size = form.axis_of(step), self._grid[step.axis]
+                    self._known[step.result] = (
+                        Interval(size, size) if axis is None else Interval(0, self._lengths[axis] - 1)
+                    )
                 case ir.Extent():
                     size = self.shapes[step.array][step.dimension]
                     self._known[step.result] = Interval(size, size)
                 case ir.Apply():
                     self._known[step.result] = self._applied(step, [self.of(x) for x in step.operands], ())
-                case Sweep() | Repeat() if step.count:
-                    (count,) = self.where(() if isinstance(step.count, Const) else step.mask, [step.count])
-                    self._known[step.index] = EMPTY if count.is_empty else Interval(0, count.high - 1)
+                case Sweep() | Repeat():
+                    yield from self._loop(step)
+            yield step
+
+    def _loop(self, loop: Sweep | Repeat) -> Iterator[Step]:
+        count = None
+        if loop.count:
+            (count,) = self.where(() if isinstance(loop.count, Const) else loop.mask, [loop.count])
+        if isinstance(loop, Repeat) and loop.index in self._slice.followed:
+            if (yield from self._iterations(loop, count)):
+                return
+            for carried in loop.carried:
+                self._known.pop(carried.current, None)
+                self._known.pop(carried.result, None)
+            self._known.pop(loop.index, None)
+        if count:
+            self._known[loop.index] = EMPTY if count.is_empty else Interval(0, count.high - 1)
+        yield from self.visit(loop.body)
+
+    def _iterations(self, loop: Repeat, count: Interval | None) -> Generator[Step, None, bool]:
+        """Follows a loop one iteration at a time, and says whether that reached its end."""
+        if count and not 0 < count.high <= _MOST_ITERATIONS:
+            return False
+        carried = self._slice.followed[loop.index]
+        values = seen = [self.of(each.initial) for each in carried]
+        for iteration in range(_MOST_ITERATIONS):
+            if self._budget <= 0:
+                break
+            self._known[loop.index] = Interval(iteration, iteration)
+            self._known.update(zip((each.current for each in carried), values, strict=True))
+            yield from self.visit(loop.body)
+            values = [self.of(each.next) for each in carried]
+            # The loop may not be entered, and a fault may stop it at any iteration.
+            seen = list(map(Interval.join, seen, values))
+            ends = self.of(loop.until) if loop.until else Interval(0, 0)
+            if ends.low or (count and iteration + 1 == count.high):
+                self._known.update(zip((each.result for each in carried), seen, strict=True))
+                return True
+            if ends.high and not count:
+                break
+        return False
 
     def of(self, operand: Operand) -> Interval:
         if isinstance(operand, Const):

@@ -14,10 +14,11 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 from lanewise.backends import device_log
-from lanewise.backends.triton import compiler
+from lanewise.backends.triton import assembly, compiler
 from lanewise.backends.triton.backend import TritonBackend
 from lanewise.backends.triton.spelling import type_name
 from lanewise.core.dtypes import DType
+from lanewise.core.ops import ATOMICS
 from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
 
 _NUMPY_NAMES = {
@@ -91,13 +92,64 @@ def _reduce(tile, axis, combine):
     return _tensor(data[0], tl.block_type(tile.dtype, list(data.shape[1:])) if data.ndim > 1 else tile.dtype)
 
 
+class _SharedMemory:
+    """Stands in for the inline assembly, which the interpreter cannot run. One program runs at a time."""
+
+    def __init__(self):
+        self.manifest = self._bytes = None
+        self.functions = {
+            "shared_arena": self._arena,
+            "dynamic_shared_bytes": lambda: _tensor(self.manifest.extra_shared_bytes, tl.int32),
+            "hardware_thread": lambda: tl.arange(0, 32 * self.manifest.warps),
+        }
+        for bits in (8, 16, 32, 64):
+            dtype = np.dtype(f"uint{bits}")
+            self.functions[assembly.load_name(bits)] = functools.partial(self._access, None, dtype)
+            self.functions[assembly.store_name(bits)] = functools.partial(self._access, "exchange", dtype)
+        for op, dtypes in ATOMICS.items():
+            for dtype in dtypes:
+                self.functions[assembly.atomic_name(op, dtype)] = functools.partial(self._access, op, np.dtype(dtype))
+
+    def _arena(self, size):
+        self._bytes = np.full(int(size) + self.manifest.extra_shared_bytes, 0xA5, np.uint8)
+        return _tensor(0, tl.int32)
+
+    def _access(self, op, dtype, address, lanes, *values):
+        register, bits = tl.int64 if dtype.itemsize == 8 else tl.int32, f"uint{8 * dtype.itemsize}"
+        places, lanes, *values = np.broadcast_arrays(*(x.handle.data for x in (address, lanes, *values)))
+        lanes = lanes.astype(bool)
+        assert (places[lanes] >= 0).all() and not (places[lanes] % dtype.itemsize).any()
+        memory, places = self._bytes.view(dtype), places[lanes] // dtype.itemsize
+        values = [value[lanes].astype(bits).view(dtype) for value in values]
+        found = memory[places]
+        for lane, place in enumerate(places if op else ()):
+            found[lane] = memory[place]
+            memory[place] = _UPDATES[op](found[lane], *(value[lane] for value in values))
+        result = np.zeros(lanes.shape, np.uint64)
+        result[lanes] = found.view(bits)
+        return _tensor(result, tl.block_type(register, list(lanes.shape)) if address.type.is_block() else register)
+
+
+_UPDATES = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "exchange": lambda old, new: new,
+    "cas": lambda old, expected, new: new if old.tobytes() == expected.tobytes() else old,
+}
+_SHARED = _SharedMemory()
+
+
 @functools.cache
 def _functions(source):
     source = source.replace("tl.range(", "range(").replace("tl.reduce(", "_reduce(")
     with mock.patch.object(triton, "jit", interpreter.InterpretedFunction):
         names = compiler.execute(source)
     # The interpreter patches those of Triton's modules that it finds among a function's globals.
-    names.update(libdevice=_Libdevice(), range=_range, _reduce=_reduce, _core=tl.core)
+    names.update(libdevice=_Libdevice(), range=_range, _reduce=_reduce, _core=tl.core, **_SHARED.functions)
     return names
 
 
@@ -131,6 +183,7 @@ class _Connection:
         self._log.drain()
 
     def _launch(self, function, manifest, logging, geometry, addresses, scalars, stream):
+        _SHARED.manifest = manifest
         passed = [*addresses, *scalars]
         passed += (logging.get(each.origin) or each.fixed_value(geometry) for each in manifest.arguments[len(passed) :])
         patches = {"create_fp_trunc": _convert_float, "create_fp_ext": _convert_float, "create_dot": _dot}
