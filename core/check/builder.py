@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 from lanewise.core import ir
@@ -34,10 +35,22 @@ class Scope:
 
     @property
     def is_pure(self) -> bool:
-        return all(isinstance(statement, ir.Pure) for statement in self.statements)
+        return all(isinstance(statement, ir.Pure) or _only_traces(statement) for statement in self.statements)
+
+    def take_traces(self) -> "Scope":
+        """Moves a pure scope's traces to one of their own."""
+        traces: list[ir.Statement] = [s for s in self.statements if not isinstance(s, ir.Pure)]
+        self.statements = [s for s in self.statements if isinstance(s, ir.Pure)]
+        return Scope(self.first_id, False, traces)
 
     def block(self, yields: Sequence[Operand] = ()) -> ir.Block:
         return ir.Block(tuple(self.statements), tuple(yields))
+
+
+def _only_traces(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.If):
+        return all(map(_only_traces, chain(statement.then.statements, statement.otherwise.statements)))
+    return isinstance(statement, ir.Print) and statement.traces
 
 
 def zero(dtype: DType) -> ir.Const:
@@ -66,6 +79,13 @@ class Builder:
         return ir.Block((*queries, *self._scopes[0].statements))
 
     # Scopes
+
+    @property
+    def scope(self) -> Scope:
+        return self._scopes[-1]
+
+    def is_inside(self, scope: Scope) -> bool:
+        return any(each is scope for each in self._scopes)
 
     def new_scope(self, *, holds_arrays: bool = False) -> Scope:
         return Scope(self._next_id, holds_arrays)
@@ -202,12 +222,15 @@ class Builder:
         pairs = [(TRUE if a == condition else a, FALSE if b == condition else b) for a, b in pairs]
         flat = speculate and then.is_pure and otherwise.is_pure
         if flat:
-            self.splice(then)
-            self.splice(otherwise)
+            # A trace still shows only the arm that the source runs.
+            arms = then, otherwise
+            then, otherwise = (arm.take_traces() for arm in arms)
+            for arm in arms:
+                self.splice(arm)
         completed = [self._complete(pair, then, flat=flat) for pair in pairs]
         inner = (pair for pair in completed if not flat and not all(self.is_outside(x, then) for x in pair))
         results = {pair: self.var(pair[0].dtype) for pair in dict.fromkeys(inner)}
-        if not flat and (then.statements or otherwise.statements):
+        if then.statements or otherwise.statements:
             blocks = then.block([a for a, _ in results]), otherwise.block([b for _, b in results])
             self.emit(ir.If(tuple(results.values()), condition, *blocks, span, exits))
         merged: dict[tuple[Operand, Operand], Operand] = dict(results)

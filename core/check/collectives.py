@@ -129,7 +129,7 @@ def _share_of(at: Site, reach: Reach, op: str, view: View) -> Value:
     first, stride = (at.cast(x, count.dtype) for x in blocks.seat(at, block, reach))
     dtype = DType.INT32 if view.array.dtype is DType.BOOL else view.array.dtype.computed
     counter, total, result = builder.var(count.dtype), builder.var(dtype), builder.var(dtype)
-    with builder.inside() as body:
+    with builder.inside() as body, at.context.untraced():
         element = as_number(at, memory.load(at, replace(view, index=view.index + _unravelled(at, view, counter))))
         following = at.apply(op, total, convert(at, element, dtype))
     is_logical = _is_boolean(element) and op in ("min", "max")

@@ -9,6 +9,7 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import Builder
 from lanewise.core.check.limits import Budget
 from lanewise.core.check.team import Team
+from lanewise.core.check.tracing import Part, Tracer
 from lanewise.core.check.values import Value
 from lanewise.core.diagnostics import Diagnostic, diagnose, did_you_mean
 from lanewise.core.dtypes import DType
@@ -28,7 +29,7 @@ class Refusal(Exception):
 class Context:
     """`meta` is None in a survey, which leaves open every value that it would give."""
 
-    def __init__(self, meta: Mapping[str, int] | None, team: Team) -> None:
+    def __init__(self, meta: Mapping[str, int] | None, team: Team, traced: ir.Triple | None) -> None:
         self.meta = meta
         self.team = team
         self.meta_defaults: dict[str, int | None] = {}
@@ -36,6 +37,9 @@ class Context:
         self.has_open_constants = False
         """Whether a run-time value may yet prove constant, as an open extent or a helper's parameter may."""
         self.builder = Builder()
+        self.traced = traced
+        self.tracer = Tracer(self.builder) if traced else None
+        """None in code that the traced thread does not run as it stands."""
         self.budget = Budget()
         self.rehearsing = False
         self.in_formula = False
@@ -97,9 +101,18 @@ class Context:
         before = self.builder, self.rehearsing
         self.builder, self.rehearsing = Builder(), True
         try:
-            yield
+            with self.untraced():
+                yield
         finally:
             self.builder, self.rehearsing = before
+
+    @contextmanager
+    def untraced(self) -> Iterator[None]:
+        before, self.tracer = self.tracer, None
+        try:
+            yield
+        finally:
+            self.tracer = before
 
     @contextmanager
     def conditionally(self, surely: bool = True) -> Iterator[None]:
@@ -135,6 +148,11 @@ class Site:
             return None
         self.context.suggestions += 1
         return did_you_mean(name, known)
+
+    def note(self, *parts: Part | Value) -> None:
+        """Shows values in a trace, under the source that is running."""
+        if tracer := self.context.tracer:
+            tracer.note(*parts)
 
     def apply(self, op: str, *operands: ir.Operand) -> ir.Operand:
         return self.builder.apply(op, operands, self.span)

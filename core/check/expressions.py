@@ -16,7 +16,7 @@ from lanewise.core.check.builder import Scope
 from lanewise.core.check.constants import parse_number
 from lanewise.core.check.context import Context, Refusal, Site
 from lanewise.core.check.conversions import as_number, ascribed, cast, settled, truth, widened
-from lanewise.core.check.library import apply_intrinsic, as_dtype, check_usage, joined, printed
+from lanewise.core.check.library import apply_intrinsic, as_dtype, check_usage, printed
 from lanewise.core.check.limits import MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS
 from lanewise.core.check.merging import choose
 from lanewise.core.check.names import Found, hides_builtin, resolve, spelling, what_is
@@ -32,6 +32,7 @@ from lanewise.core.check.values import (
     anonymous,
     is_float,
     is_poisoned,
+    joined,
     operands_of,
     with_operands,
 )
@@ -40,6 +41,9 @@ from lanewise.core.intrinsics import GPU
 from lanewise.core.unit import Unit
 
 _EXACT_ROUNDINGS = {name + suffix: name for name in ("floor", "ceil", "trunc") for suffix in ("", "_to_int")}
+
+Target = facts.Expression | None
+"""What an expression is assigned to."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,9 @@ class Evaluator:
     def types(self) -> TypeReader:
         return TypeReader(self.context, lambda unit, node: self.in_unit(unit).value(node))
 
-    def value(self, node: facts.Expression, array_name: str = "") -> Value:
-        """A mistake is reported, and gives poison. `array_name` is for any array that the expression allocates."""
-        return self._guarded(node, self._value, array_name)
+    def value(self, node: facts.Expression, target: Target = None) -> Value:
+        """A mistake is reported, and gives poison. An array that it allocates is named after its `target`."""
+        return self._guarded(node, self._value, target)
 
     def _guarded(self, node: facts.Expression, evaluate: Callable[..., Value], *arguments: object) -> Value:
         context = self.context
@@ -91,14 +95,14 @@ class Evaluator:
             context.note_poison(node.span)
         return value
 
-    def _value(self, at: Site, node: facts.Expression, array_name: str) -> Value:
+    def _value(self, at: Site, node: facts.Expression, target: Target) -> Value:
         match node:
             case facts.Local():
                 return self.read(node)
             case facts.Number():
                 return _number(at, node.text)
             case facts.Call():
-                return self._call(at, node, array_name)
+                return self._call(at, node, target)
             case facts.Subscript():
                 base, index = self.value(node.base), [self.value(item) for item in node.index]
                 return POISON if base is POISON or any(map(is_poisoned, index)) else memory.subscript(at, base, index)
@@ -113,11 +117,12 @@ class Evaluator:
             case facts.Cast():
                 return self._cast(at, self.value(node.type), node.value)
             case facts.Ascribed():
-                return self._ascribed(at, node, self.value(node.value, array_name))
+                return self._ascribed(at, node, self.value(node.value, target))
             case facts.Presumed():
-                return self._presumed(at, node, array_name)
+                return self._presumed(at, node, target)
             case facts.Tuple():
-                return _tuple(at, [self.value(item) for item in node.items])
+                targets = iter(target.items if isinstance(target, facts.Tuple) else ())
+                return _tuple(at, [self.value(item, next(targets, None)) for item in node.items])
             case facts.Compare():
                 return self._compare(at, node)
             case facts.Logical():
@@ -139,7 +144,11 @@ class Evaluator:
     def condition(self, node: facts.Expression) -> ir.Operand | None:
         """None stands for poison."""
         value = self._truth(node)
-        return value.operand if isinstance(value, Scalar) else None
+        if not isinstance(value, Scalar):
+            return None
+        if (tracer := self.context.tracer) and not isinstance(node, facts.Boolean):
+            tracer.outcome(value.operand)
+        return value.operand
 
     def _truth(self, node: facts.Expression) -> Value:
         """Only truth matters here, so the operands of a `Logical` need not share a type."""
@@ -181,7 +190,7 @@ class Evaluator:
 
     # Calls
 
-    def _call(self, at: Site, node: facts.Call, array_name: str) -> Value:
+    def _call(self, at: Site, node: facts.Call, target: Target) -> Value:
         intrinsic, arguments = node.intrinsic, node.arguments
         try:
             check_usage(at, intrinsic, len(arguments))
@@ -198,7 +207,7 @@ class Evaluator:
             case "shr_unsigned", [quotient, facts.Number(text="0")]:
                 values = [self._rounded_quotient(quotient, "trunc"), Constant(0)]
             case "local" | "shared", _:
-                return self._allocate(node, array_name or intrinsic)
+                return self._allocate(node, target.name if isinstance(target, facts.Local) else intrinsic)
             case "assert", [condition, *message]:
                 values = [self._truth(condition)]
                 # The message is not evaluated by a thread, so what it would load must not fault.
@@ -295,9 +304,9 @@ class Evaluator:
         help = None if problem is Problem.UNRESOLVED_IMPORT else "Pass it as a parameter, or define it as a constant."
         raise at.refusal(problem, f"`{name}` is {what_is(found)}, so a kernel cannot use it as a value", help)
 
-    def _presumed(self, at: Site, node: facts.Presumed, array_name: str) -> Value:
+    def _presumed(self, at: Site, node: facts.Presumed, target: Target) -> Value:
         if not hides_builtin(at, self.unit, node.name):
-            return self.value(node.value, array_name)
+            return self.value(node.value, target)
         if not isinstance(node.value, facts.Call):
             message = f"`{node.name}` is built in, but a `*` import binds it too"
             raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Import it by name, after the `*`.")
@@ -309,7 +318,7 @@ class Evaluator:
         key = id(constant), context.rehearsing
         if key not in context.constants:
             context.constants[key] = None
-            with at.builder.inside(Scope(0, holds_arrays=True)) as scope:
+            with at.builder.inside(Scope(0, holds_arrays=True)) as scope, context.untraced():
                 value = self.in_unit(unit).value(constant.value)
             is_host_code = any(isinstance(node, facts.Invalid) for node in facts.nodes_in(constant.value))
             context.constants[key] = NOTHING if is_host_code or scope.statements or anonymous(value) != value else value

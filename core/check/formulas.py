@@ -16,7 +16,7 @@ def state(at: Site, intrinsic: str, evaluate: Callable[[], Sequence[Value]], tex
         raise at.refusal(Problem.BAD_LAUNCH_FORMULA, message, "Move it to the top level of the kernel.")
     before, context.in_formula = context.in_formula, True
     try:
-        with at.builder.inside(at.builder.new_scope(holds_arrays=True)) as scope:
+        with at.builder.inside(at.builder.new_scope(holds_arrays=True)) as scope, context.untraced():
             values = evaluate()
             if any(map(is_poisoned, values)):
                 return

@@ -10,7 +10,8 @@ from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.blocks import declared_block
 from lanewise.core.check.calls import Inliner
-from lanewise.core.check.context import Context, Site
+from lanewise.core.check.context import Context, Refusal, Site
+from lanewise.core.check.divergence import proven_divergences
 from lanewise.core.check.expressions import Evaluator
 from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth
 from lanewise.core.check.prune import prune
@@ -43,11 +44,13 @@ def check_kernel(
     function: facts.Function,
     dtypes: Mapping[str, DType] = MappingProxyType({}),
     meta: Mapping[str, int] = MappingProxyType({}),
+    traced: ir.Triple | None = None,
 ) -> ir.Kernel:
+    """`traced` is the thread, if any, whose lines and values a launch is to print."""
     if function.marker != "kernel":
         message = f"`{function.name}` is a device function, which only a kernel can call"
         raise CompileError([diagnose(Problem.BAD_MARKER, function.span, message, "Mark it as a kernel.")])
-    outcome = _check(unit, function, dtypes, meta)
+    outcome = _check(unit, function, dtypes, meta, traced)
     if outcome.kernel is None:
         raise CompileError(outcome.diagnostics)
     return outcome.kernel
@@ -64,12 +67,16 @@ def survey(unit: Unit, function: facts.Function) -> Survey:
 
 
 def _check(
-    unit: Unit, function: facts.Function, dtypes: Mapping[str, DType] | None, meta: Mapping[str, int] | None
+    unit: Unit,
+    function: facts.Function,
+    dtypes: Mapping[str, DType] | None,
+    meta: Mapping[str, int] | None,
+    traced: ir.Triple | None = None,
 ) -> Survey:
     """The default block follows from the axes that a kernel uses, so one that has assumed another starts again."""
     team = Team(default_block(set()) if function.marker == "kernel" else None)
     while True:
-        context = Context(meta, team)
+        context = Context(meta, team, traced)
         outcome = _check_once(context, unit, function, dtypes)
         if team.is_declared or not team.is_consulted or team.block is None:
             return outcome
@@ -122,8 +129,10 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
     names = {id: name for id, name in context.builder.names.items() if id in used}
     parameters, requirements = tuple(signature.parameters), tuple(context.requirements)
     kernel = ir.Kernel(function.name, parameters, body, function.span, names, context.grid, requirements)
-    kernel = _in_blocks(kernel, context.team)
+    kernel = _in_blocks(structs.replace(kernel, traced=context.traced), context.team)
     verify(kernel)
+    if kernel.cooperative and (divergences := proven_divergences(kernel)):
+        raise Refusal(*divergences)
     return kernel
 
 

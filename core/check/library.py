@@ -1,7 +1,6 @@
 """The intrinsics, applied to values: dispatch, and those that are neither arithmetic nor memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
@@ -23,6 +22,7 @@ from lanewise.core.check.values import (
     describe,
     is_float,
     is_poisoned,
+    joined,
     undecided,
 )
 from lanewise.core.dtypes import DType, Kind, integer_dtype
@@ -55,7 +55,9 @@ def apply_intrinsic(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Val
             block = at.context.team.consult()
             return Scalar(blocks.lane(at, block)) if block else POISON
         case _ if intrinsic in MEETINGS:
-            return collectives.meet(at, intrinsic, arguments)
+            result = collectives.meet(at, intrinsic, arguments)
+            at.note(*(["passed the barrier"] if result is NOTHING else [f"{intrinsic} gave ", result]))
+            return result
         case "shape", [array]:
             return memory.shape(at, memory.as_view(at, array))
         case "dim", [array, dimension]:
@@ -168,15 +170,6 @@ def printed(at: Site, value: Value) -> Iterator[str | ir.Operand]:
             raise at.refusal(Problem.TYPE_MISMATCH, "a whole array cannot be printed", "Print its elements.")
         case _:
             yield typed(at, as_number(at, value)).operand
-
-
-def joined(parts: Iterable[str | ir.Operand]) -> tuple[str | ir.Operand, ...]:
-    """Runs of text become one part, so that every spelling of a line gives the same IR."""
-    result: list[str | ir.Operand] = []
-    for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
-        run = list(group)
-        result += ["".join(map(str, run))] if is_text else run
-    return tuple(result)
 
 
 def _message(at: Site, value: Value | None = None) -> str:

@@ -13,6 +13,7 @@ from lanewise.core.check.context import Site
 from lanewise.core.check.counting import Bounds, Counting, range_bounds
 from lanewise.core.check.paths import FLAGS, LOOPING, RUNNING, UNREACHABLE, UNRETURNED, Changes, Exits, named
 from lanewise.core.check.syntax import RESULT, Key, assigned_in, can_leave, key_of, variables_read
+from lanewise.core.check.tracing import first_line
 from lanewise.core.check.values import (
     CONFLICT,
     POISON,
@@ -41,10 +42,13 @@ def for_range(frame: Frame, at: Site, loop: facts.ForRange) -> None:
     if bounds:
         # As the first clause of a C-style loop would name it.
         named(at, key_of(loop.variable), Scalar(bounds[0]))
+        at.note("counts from ", bounds[0], " to ", bounds[1], " by ", bounds[2])
     repetition = _Repetition(frame, at, loop.body)
     index = at.builder.var(bounds[0].dtype if bounds else DType.INT32)
     with repetition.body():
-        frame.assign(frame.evaluator.at(loop.variable), key_of(loop.variable), Scalar(index) if bounds else POISON)
+        if tracer := at.context.tracer:
+            tracer.reach(first_line(at.span))
+        frame.set(frame.evaluator.at(loop.variable), loop.variable, Scalar(index) if bounds else POISON)
         repetition.iterate(loop.body)
         until = repetition.until()
     counter = ir.Counter(index, *(bounds or (index, index, index)))
@@ -61,7 +65,7 @@ def _is_never_empty(bounds: Bounds) -> bool:
 def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
     builder = at.builder
     with builder.inside() as first_test:
-        entry = frame.evaluator.condition(loop.condition) if loop.test_first else ir.TRUE
+        entry = frame.test(at, loop.condition) if loop.test_first else ir.TRUE
     if entry == ir.FALSE:
         return builder.splice(first_test)
     attempt = _Attempt.of(frame, at, loop) if entry else None
@@ -72,7 +76,9 @@ def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
         nonlocal is_counted
         frame.run(loop.advance)
         is_counted = attempt is not None and attempt.holds()
-        if not is_counted:
+        if attempt and is_counted:
+            attempt.trace_test(at, frame.paths.values[key_of(attempt.variable)])
+        else:
             _test_again(frame, at, loop)
 
     with repetition.body():
@@ -94,7 +100,7 @@ def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
 def _test_again(frame: Frame, at: Site, loop: facts.While) -> None:
     """The loop is rotated: its condition ends each iteration, as a conditional `break` would."""
     paths = frame.paths
-    holds = frame.evaluator.condition(loop.condition) or at.builder.var(DType.BOOL)
+    holds = frame.test(at, loop.condition) or at.builder.var(DType.BOOL)
     paths.put(LOOPING, Scalar(holds))
     if holds != ir.TRUE:
         paths.loops[-1].at_break &= paths.surely_set
@@ -104,14 +110,22 @@ def _cannot_change(loop: facts.While) -> bool:
     return not can_leave(loop.body) and variables_read(loop.condition).isdisjoint(assigned_in(loop.body + loop.advance))
 
 
+def _must_repeat(statement: ir.Statement) -> bool:
+    """Whether it matters that a loop's condition runs this each time."""
+    if isinstance(statement, ir.Print):
+        return not statement.traces
+    return isinstance(statement, ir.Store | ir.Atomic | ir.Meeting)
+
+
 class _Attempt:
     """The bounds of a loop that looks counted. They hold only if its body writes no array that they read.
 
     Nor may they read one at all if it has a barrier, after which each thread must be seen to read them again.
     """
 
-    def __init__(self, at: Site, variable: facts.Local, bounds: Bounds, scope: Scope) -> None:
-        self.variable, self.bounds, self.scope = variable, bounds, scope
+    def __init__(self, at: Site, counting: Counting, bounds: Bounds, scope: Scope) -> None:
+        self.variable, self.bounds, self.scope = counting.variable, bounds, scope
+        self._span, self._comparison = at.span, "lt" if counting.comparison in ("lt", "le") else "gt"
         self._builder, self._writes, self._barriers_before = at.builder, at.builder.writes, at.builder.barriers
         loaded = (s.array for s in ir.walk(scope.block()) if isinstance(s, ir.Load))
         self._writes_before = {array: self._writes[array] for array in loaded}
@@ -123,15 +137,25 @@ class _Attempt:
             return None
         evaluate = frame.evaluator.value
         with at.builder.inside() as scope:
+            if tracer := at.context.tracer:
+                tracer.reach(loop.condition.span)
             start, bound = evaluate(counting.variable), evaluate(counting.bound)
-            with at.builder.inside() as stepping:
+            with at.builder.inside() as stepping, at.context.untraced():
                 step = evaluate(counting.step)
             at.builder.splice(stepping)
             bounds = counting.bounds(at, start, bound, step, can_leave=can_leave(loop.body))
-        has_effect = any(isinstance(s, ir.Store | ir.Atomic | ir.Print | ir.Meeting) for s in ir.walk(scope.block()))
-        return (
-            _Attempt(at, counting.variable, bounds, scope) if bounds and stepping.is_pure and not has_effect else None
-        )
+            if not bounds or not stepping.is_pure or any(map(_must_repeat, ir.walk(scope.block()))):
+                return None
+            attempt = _Attempt(frame.evaluator.at(loop.condition), counting, bounds, scope)
+            attempt.trace_test(at, start)
+        return attempt
+
+    def trace_test(self, at: Site, count: Value) -> None:
+        """The counter decides, but a trace shows each test that the source makes."""
+        if (tracer := at.context.tracer) and isinstance(count, Scalar):
+            stop = self.bounds[1]
+            tracer.reach(self._span)
+            tracer.outcome(at.apply(self._comparison, at.cast(count.operand, stop.dtype), stop))
 
     def holds(self) -> bool:
         if self._writes_before and self._builder.barriers > self._barriers_before:
@@ -159,6 +183,8 @@ class _Repetition:
     def body(self) -> Iterator[None]:
         paths, builder = self._paths, self._at.builder
         paths.loops.append(self._exits)
+        if tracer := self._at.context.tracer:
+            tracer.forget()
         with builder.inside(self._scope), self._at.context.conditionally(), paths.tentatively() as self._final:
             for key in self._assigned:
                 if (value := paths.values.get(key)) is not None:

@@ -33,7 +33,6 @@ from lanewise.core.check.values import (
     operands_of,
 )
 from lanewise.core.dtypes import DType
-from lanewise.core.ir.verify import shared_bytes
 from lanewise.core.ops import ATOMICS
 from lanewise.core.plugins.capabilities import atomic_id
 
@@ -145,16 +144,21 @@ def size(at: Site, view: View) -> Scalar:
 def load(at: Site, place: View) -> Value:
     result = at.builder.var(place.array.dtype)
     at.builder.emit(ir.Load(result, place.array.name, place.index, at.span))
-    return POISON if place.generic else widened(at, result)
+    if place.generic:
+        return POISON
+    value = widened(at, result)
+    at.note("read ", place, " = ", value)
+    return value
 
 
 def store(at: Site, place: View, value: Value, value_at: Site) -> None:
     if value is not POISON:
         number = as_number(value_at, value)
         if not place.generic:
-            at.builder.emit(
-                ir.Store(place.array.name, place.index, convert(value_at, number, place.array.dtype), at.span)
-            )
+            stored = convert(value_at, number, place.array.dtype)
+            at.builder.emit(ir.Store(place.array.name, place.index, stored, at.span))
+            if at.context.tracer:
+                at.note("wrote ", place, " = ", widened(at, stored))
 
 
 def atomic(at: Site, op: str, base: Value, index: Value, values: Sequence[Value]) -> Value:
@@ -171,7 +175,11 @@ def atomic(at: Site, op: str, base: Value, index: Value, values: Sequence[Value]
     operands = tuple(convert(at, number, array.dtype) for number in numbers)
     result = at.builder.var(array.dtype)
     at.builder.emit(ir.Atomic(result, op, array.name, place.index, operands, at.span))
-    return widened(at, result)
+    old = widened(at, result)
+    if at.context.tracer:
+        given = [part for operand in operands for part in (", ", widened(at, operand))]
+        at.note(f"atomic_{op}(", place, *given, ") found ", old)
+    return old
 
 
 def _allocated_shape(at: Site, space: str, extents: Value) -> tuple[int, ...]:
@@ -193,13 +201,13 @@ def share(at: Site, call: Hashable, name: str, dtype: DType, extents: Value) -> 
         team.shared[key] = array = ir.Array(_unique(name, context.array_names), dtype, dimensions, at.span, "shared")
         # A survey takes every branch on a meta value, so its arrays may never all be in one kernel.
         before = 0 if context.has_open_meta or context.has_open_constants else team.shared_bytes
-        team.shared_bytes = before + shared_bytes(array)
+        team.shared_bytes = before + array.allocated_bytes
         if before <= ir.MAX_SHARED_BYTES < team.shared_bytes:
             needs = f"`{name}` brings it to" if before else f"`{name}` needs"
             message = f"a block has {ir.MAX_SHARED_BYTES:,} bytes of shared memory, and {needs} {team.shared_bytes:,}"
             at.report(Problem.SHARED_LIMIT, message)
     array = team.shared[key]
-    return View(array) if shared_bytes(array) <= ir.MAX_SHARED_BYTES else POISON
+    return View(array) if array.allocated_bytes <= ir.MAX_SHARED_BYTES else POISON
 
 
 def allocate(at: Site, name: str, dtype: DType, extents: Value) -> View:

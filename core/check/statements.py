@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
@@ -17,6 +18,7 @@ from lanewise.core.check.inference import Variables, annotations_of, conform, un
 from lanewise.core.check.library import apply_intrinsic
 from lanewise.core.check.paths import FLAGS, LOOPING, RUNNING, UNREACHABLE, Paths, named
 from lanewise.core.check.syntax import RESULT, Key, assigned_value, key_of
+from lanewise.core.check.tracing import first_line
 from lanewise.core.check.values import CONFLICT, NOTHING, POISON, Items, Value, View, is_poisoned
 from lanewise.core.dtypes import DType
 
@@ -44,9 +46,13 @@ class Frame:
     def call(self, parameters: Mapping[Key, Value]) -> Value:
         function, at = self._function, self.evaluator.at(self._function)
         self._context.report(function.diagnostics)
-        for key, value in parameters.items():
-            self.assign(at, key, value)
-        self.run(function.body)
+        tracer = self._context.tracer
+        with tracer.call(self.evaluator.unit, function) if tracer else nullcontext():
+            for key, value in parameters.items():
+                self.assign(at, key, value)
+                if tracer:
+                    tracer.named(key[0], self.paths.values[key])
+            self.run(function.body)
         if function.marker == "kernel" or not (self.variables.assignments[RESULT] or function.returns):
             return POISON if self.is_partial else NOTHING
         if self.paths.is_reachable and not self.is_partial and not self._context.has_open_meta:
@@ -94,6 +100,18 @@ class Frame:
             value = POISON
         self.paths.assign(key, named(at, key, value))
 
+    def set(self, at: Site, local: facts.Local, value: Value) -> None:
+        """An assignment that the source makes."""
+        self.assign(at, key_of(local), value)
+        if tracer := self._context.tracer:
+            tracer.variable(local, self.paths.values[key_of(local)])
+
+    def test(self, at: Site, node: facts.Expression) -> ir.Operand | None:
+        """The condition of the branch or loop `at`. One that the source leaves out has that whole span."""
+        if (tracer := self._context.tracer) and node.span != at.span:
+            tracer.reach(node.span)
+        return self.evaluator.condition(node)
+
     # Sequences
 
     def run(self, body: facts.Body) -> None:
@@ -116,6 +134,9 @@ class Frame:
             self._context.budget.leave()
 
     def _statement(self, at: Site, statement: facts.Statement) -> None:
+        if tracer := self._context.tracer:
+            is_simple = isinstance(statement, facts.Assign | facts.Declare | facts.Evaluate | facts.Return)
+            tracer.reach(at.span if is_simple else first_line(at.span))
         match statement:
             case facts.Assign():
                 self._assignment(at, statement)
@@ -157,10 +178,10 @@ class Frame:
             if place:
                 memory.store(self.evaluator.at(first), place, new, at)
             return
-        whole = self.evaluator.value(assigned_value(assign), first.name if isinstance(first, facts.Local) else "")
+        whole = self.evaluator.value(assigned_value(assign), first)
         for target, value in (pair for each in assign.targets for pair in unpack(at, each, whole)):
             if isinstance(target, facts.Local):
-                self.assign(at if assign.intrinsic else value_at, key_of(target), value)
+                self.set(at if assign.intrinsic else value_at, target, value)
             elif place := self._place(target):
                 with self._context.reporting():
                     memory.store(self.evaluator.at(target), place, value, value_at)
@@ -196,7 +217,7 @@ class Frame:
             if len(branches) > 1 and self._context.builder.depth >= _NESTING_LIMIT:
                 return self._flat_chain(at, [*branches, (facts.Boolean(at.span, True), otherwise)])
             test, body = branches.popleft()
-            condition = self.evaluator.condition(test)
+            condition = self.test(at, test)
             if condition == ir.TRUE:
                 return self.run(body)
             if condition != ir.FALSE:
@@ -222,7 +243,7 @@ class Frame:
         with self._context.conditionally():
             for test, body in branches:
                 with at.builder.inside() as scope:
-                    holds = self.evaluator.condition(test) or at.builder.var(DType.BOOL)
+                    holds = self.test(at, test) or at.builder.var(DType.BOOL)
                 pair = holds, ir.FALSE
                 (taken,) = at.builder.branch(untaken, scope, at.builder.new_scope(), [pair], at.span, speculate=True)
                 paths.branch(at, taken, partial(arm, body), lambda: None)
@@ -253,6 +274,7 @@ class Frame:
                 at.report(Problem.KERNEL_RETURNS_VALUE, "a kernel cannot return a value")
         elif node:
             self.assign(self.evaluator.at(node), RESULT, value)
+            at.note("returns ", self.paths.values[RESULT])
         elif self.variables.assignments[RESULT] or self._function.returns:
             at.report(Problem.MISSING_RETURN, f"`{self._function.name}` returns a value elsewhere, but none here")
         self.paths.ways_out.append(ir.Way("return", at.span))

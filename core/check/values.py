@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from itertools import groupby
 from typing import assert_never
 
 from lanewise.core import ir
@@ -169,6 +170,15 @@ def form_of(value: Value) -> Value:
 def anonymous(value: Value) -> Value:
     """The value without its run-time operands: all that the types of its uses can depend on."""
     return map_operands(value, lambda x: x if isinstance(x, ir.Const) else placeholder(x.dtype))
+
+
+def joined(parts: Iterable[str | ir.Operand]) -> tuple[str | ir.Operand, ...]:
+    """Runs of text become one part, so that every spelling of a line gives the same IR."""
+    result: list[str | ir.Operand] = []
+    for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
+        run = list(group)
+        result += ["".join(map(str, run))] if is_text else run
+    return tuple(result)
 
 
 def describe(value: Value) -> str:

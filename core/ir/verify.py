@@ -14,8 +14,6 @@ from lanewise.core.ops import ATOMICS, COMBINING, OPS
 MAX_DEPTH = 64
 """How many `If` and `Loop` statements may lie around a statement."""
 
-_SHARED_ALIGNMENT = 16
-
 
 class MalformedIR(Error):
     """The IR breaks one of its own rules."""
@@ -23,12 +21,6 @@ class MalformedIR(Error):
 
 def verify(kernel: ir.Kernel) -> None:
     _Verifier(kernel).run()
-
-
-def shared_bytes(array: ir.Array) -> int:
-    """What a shared array counts towards `ir.MAX_SHARED_BYTES`, with room to align the next."""
-    size = math.prod(array.fixed_shape) * array.dtype.itemsize
-    return size + -size % _SHARED_ALIGNMENT
 
 
 def _is_word(dtype: DType) -> bool:
@@ -89,8 +81,8 @@ class _Verifier:
             self._span = array.span
             self._cooperates("shared arrays")
             self._declare(array, "shared")
-        limit = ir.MAX_SHARED_BYTES
-        self._require(sum(map(shared_bytes, kernel.shared)) <= limit, f"shared arrays must fit in {limit} bytes")
+        size, limit = sum(array.allocated_bytes for array in kernel.shared), ir.MAX_SHARED_BYTES
+        self._require(size <= limit, f"shared arrays must fit in {limit} bytes")
 
     def _cooperates(self, what: str) -> None:
         self._require(self._kernel.cooperative, f"only a cooperative kernel has {what}")

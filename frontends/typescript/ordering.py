@@ -56,11 +56,12 @@ def _may_write(root: facts.Node | tuple[facts.Node, ...]) -> bool:
 
 
 def _touches(root: facts.Node | tuple[facts.Node, ...]) -> bool:
-    """Whether memory may be read or written. An item of a `shape` is not in memory."""
+    """Whether memory may be read or written. An item of a `shape` is not in memory; a reduced array is."""
     loads = (
         isinstance(node, facts.Subscript) and not isinstance(node.base, facts.Call) for node in facts.nodes_in(root)
     )
-    return any(loads) or _may_write(root)
+    reductions = (isinstance(node, facts.Call) and "_reduce_" in node.intrinsic for node in facts.nodes_in(root))
+    return any(loads) or any(reductions) or _may_write(root)
 
 
 def with_updates(context: Context, read: Callable[[], Read]) -> tuple[list[facts.Statement], Read]:

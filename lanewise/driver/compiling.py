@@ -13,7 +13,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError, LaunchError
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.negotiation import specialisation_for
-from lanewise.driver.definitions import Definition
+from lanewise.driver.definitions import Definition, checked_trace
 from lanewise.runtime import CompiledKernel, dtype_of
 from lanewise.runtime.compiled import executor_of
 
@@ -21,13 +21,18 @@ _PLAIN_DTYPES = {bool: DType.BOOL, int: DType.INT32, float: DType.FLOAT32}
 
 
 def compile_definition(
-    definition: Definition, backend_id: str, meta: Mapping[str, object], exact: bool, options: Mapping[str, Any]
+    definition: Definition,
+    backend_id: str,
+    meta: Mapping[str, object],
+    exact: bool,
+    trace: object,
+    options: Mapping[str, Any],
 ) -> CompiledKernel | GenericKernel:
     definition.require_sound()
-    integers, options = definition.checked_meta(meta), dict(options)
+    integers, traced, options = definition.checked_meta(meta), checked_trace(trace), dict(options)
 
     def compile_for(dtypes: Mapping[str, DType]) -> CompiledKernel:
-        checked = CheckedKernel(definition.specialise(dtypes, integers))
+        checked = CheckedKernel(definition.specialise(dtypes, integers, traced))
         with definition.linker.library.quoting():
             return CompiledKernel(checked, backend_id, exact=exact, options=options)
 

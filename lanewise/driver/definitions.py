@@ -20,6 +20,20 @@ if TYPE_CHECKING:
     from lanewise.core.check import Survey
 
 
+def checked_trace(trace: object) -> ir.Triple | None:
+    """The thread that `trace=` names. An axis that it leaves out is 0."""
+    if trace is None:
+        return None
+    given = trace if isinstance(trace, tuple | list) else (trace,)
+    ids = [int(each) for each in given if isinstance(each, Integral) and not isinstance(each, bool)]
+    if not 1 <= len(ids) == len(given) <= ir.GRID_AXES:
+        raise PluginError(f"trace= takes a thread's global ids on one to three axes, as in (3, 0), not {trace!r}")
+    if not all(0 <= each < DType.INT32.greatest for each in ids):
+        raise PluginError("trace= takes a thread's global ids, and each of those is from 0 to 2^31 - 2")
+    x, y, z = (*ids, 0, 0)[: ir.GRID_AXES]
+    return x, y, z
+
+
 @dataclass(frozen=True, eq=False)
 class Definition:
     name: str
@@ -60,17 +74,19 @@ class Definition:
             checked[name] = int(value)
         return checked
 
-    def specialise(self, dtypes: Mapping[str, DType], meta: Mapping[str, object]) -> ir.Kernel:
+    def specialise(
+        self, dtypes: Mapping[str, DType], meta: Mapping[str, object], traced: ir.Triple | None = None
+    ) -> ir.Kernel:
         from lanewise.core.check import check_kernel
 
         self.require_sound()
         integers = self.checked_meta(meta)
-        if self.survey.kernel and not integers:
+        if self.survey.kernel and not integers and not traced:
             return self.survey.kernel
         with self.linker.library.quoting():
             if left_open := [name for name in self.dtype_variables if name not in dtypes]:
                 raise CompileError([self._open_dtypes(left_open)])
-            return check_kernel(self.unit, self.function, dtypes, integers)
+            return check_kernel(self.unit, self.function, dtypes, integers, traced)
 
     def _open_dtypes(self, names: list[str]) -> Diagnostic:
         example = ", ".join(f'"{name}": "float32"' for name in names)

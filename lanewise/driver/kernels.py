@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from lanewise.copying import Uncopied
@@ -34,23 +34,38 @@ class Kernel(Marked):
     """What one thread does. `compile` makes it something to call."""
 
     def compile(
-        self, backend: str, *, meta: Mapping[str, int] | None = None, exact: bool = False, **options: Any
+        self,
+        backend: str,
+        *,
+        meta: Mapping[str, int] | None = None,
+        exact: bool = False,
+        trace: int | Sequence[int] | None = None,
+        **options: Any,
     ) -> Callable[..., None]:
         """The kernel on one backend. Call the result with the kernel's arguments, and `grid=` or `stream=` if needed.
 
-        `meta` sets the values of `gpu.meta`. `exact` forbids fusing and reordering float arithmetic.
+        `meta` sets the values of `gpu.meta`. `exact` forbids fusing and reordering float arithmetic. `trace` is
+        the global ids of one thread, whose lines and values each launch then prints.
         """
         from lanewise.driver.compiling import compile_definition
 
-        return compile_definition(self.origin.resolve(), backend, meta or {}, exact, options)
+        return compile_definition(self.origin.resolve(), backend, meta or {}, exact, trace, options)
 
     @property
     def ir(self) -> KernelIR:
         """The checked IR, whose `str` is readable. A kernel that leaves a dtype or a meta open needs `ir_for`."""
         return self.ir_for()
 
-    def ir_for(self, *, dtypes: Mapping[str, str] | None = None, meta: Mapping[str, int] | None = None) -> KernelIR:
-        """The IR for one choice of dtypes and meta, as in `ir_for(dtypes={"T": "float16"})`."""
+    def ir_for(
+        self,
+        *,
+        dtypes: Mapping[str, str] | None = None,
+        meta: Mapping[str, int] | None = None,
+        trace: int | Sequence[int] | None = None,
+    ) -> KernelIR:
+        """The IR for one choice of dtypes, meta and traced thread, as in `ir_for(dtypes={"T": "float16"})`."""
+        from lanewise.driver.definitions import checked_trace
+
         definition = self.origin.resolve()
         definition.require_sound()
         chosen = {}
@@ -59,7 +74,7 @@ class Kernel(Marked):
                 known = ", ".join(definition.dtype_variables) or "none"
                 raise PluginError(f"{self.name} has no dtype variable {variable!r}; it has {known}")
             chosen[variable] = dtype_named(getattr(dtype, "__name__", dtype))
-        return definition.specialise(chosen, meta or {})
+        return definition.specialise(chosen, meta or {}, checked_trace(trace))
 
     def __call__(self, /, *arguments: object, **keywords: object) -> NoReturn:
         raise Error(
