@@ -24,6 +24,11 @@ CONSTANTS: dict[str, Callable[[DType], float]] = {
 }
 
 
+def dtype_of(name: str, dtype: DType) -> DType:
+    """The dtype of a variable or a constant, in a law on `dtype`."""
+    return DType.BOOL if name in ("c", "true", "false") else dtype
+
+
 class Exactness(StrEnum):
     BIT_EXACT = "bit-exact"
     """The sides have the same bits, but for what no row specifies: which NaN, and which zero from `min` or `max`."""
@@ -37,8 +42,8 @@ class Exactness(StrEnum):
 class Law:
     """An equation such as `sub(x, 0) = x`, for all values of each dtype of these kinds that its rows take.
 
-    `x`, `y`, `z` and the constants have that dtype, but `c`, `true` and `false` are booleans. A conversion gives that
-    dtype too, except that one inside another gives the dtype that arithmetic sees.
+    `x`, `y`, `z` and the constants have that dtype, but `c`, `true` and `false` are booleans. Every law has an `x`.
+    A conversion gives that dtype too, except that one inside another gives the dtype that arithmetic sees.
 
     A law that `simplifies` may be applied from left to right for as long as it matches.
     """

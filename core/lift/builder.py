@@ -6,17 +6,14 @@ from itertools import count
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.folding import fold
-from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
+from lanewise.core.ir import FALSE, Operand, Var
 from lanewise.core.lift.form import Mask, Step
-from lanewise.core.ops import OPPOSITES, OPS
+from lanewise.core.ops import OPS
+from lanewise.core.passes.rules import simplified, value_key
 from lanewise.core.source import Span
 
 # Conditions stay whole past this, or a run of early returns would make masks grow with the kernel.
 _MAX_CONJUNCTS = 16
-
-# What the arithmetic of loop bounds needs folded.
-_FOLDED = frozenset({"add", "sub", "mul", "abs", "min", "max", "cast", *OPPOSITES})
 
 
 class Variables:
@@ -72,9 +69,10 @@ class Builder:
 
     def apply(self, op: str, span: Span, *operands: Operand, to: DType | None = None) -> Operand:
         """`to` is the dtype that a conversion gives."""
-        dtype = to or (DType.BOOL if OPS[op].result == "bool" else operands[-1].dtype)
-        return self._simplified(op, dtype, operands, span) or self.pure(
-            (op, dtype, operands), dtype, lambda result: ir.Apply(result, op, operands, span)
+        dtype = to or OPS[op].result_of(operands[-1].dtype)
+        simpler = simplified(op, operands, dtype, self.source, lambda part, parts: self.apply(part, span, *parts))
+        return simpler or self.pure(
+            value_key(op, operands, dtype), dtype, lambda result: ir.Apply(result, op, operands, span)
         )
 
     def narrowed(self, mask: Mask, condition: Operand, span: Span) -> Mask | None:
@@ -98,47 +96,3 @@ class Builder:
                     case ir.Apply(op="or", operands=either):
                         return tuple(self.apply("not", span, term) for term in either)
         return ()
-
-    def _simplified(self, op: str, dtype: DType, operands: tuple[Operand, ...], span: Span) -> Operand | None:
-        first, identity = operands[0], OPS[op].identity
-        if op == "select":
-            return self._selected(span, *operands)
-        if op == "cast" and first.dtype is dtype:
-            return first
-        if op in _FOLDED and all(isinstance(x, Const) and x.dtype.is_integer for x in operands):
-            values = [int(x.value) for x in operands if isinstance(x, Const)]
-            value = values[0] if op == "cast" else int(fold(op, values))
-            return Const.of(dtype, value) if not dtype.is_float and dtype.least <= value <= dtype.greatest else None
-        if op == "sub" and operands[1] == Const.of(dtype, 0):
-            return first
-        if op == "not" and dtype is DType.BOOL:
-            return self._negated(span, first)
-        if identity and (neutral := Const.of(dtype, identity(dtype))) in operands:
-            return operands[1] if first == neutral else first
-        return None
-
-    def _selected(self, span: Span, condition: Operand, then: Operand, otherwise: Operand) -> Operand | None:
-        if then == otherwise or condition == TRUE:
-            return then
-        if condition == FALSE:
-            return otherwise
-        # Logic, unlike a selection, splits into conjuncts that can prove bounds.
-        if otherwise == FALSE:
-            return self.apply("and", span, condition, then)
-        if then == TRUE:
-            return self.apply("or", span, condition, otherwise)
-        if then == FALSE:
-            return self.apply("and", span, self.apply("not", span, condition), otherwise)
-        if otherwise == TRUE:
-            return self.apply("or", span, self.apply("not", span, condition), then)
-        return None
-
-    def _negated(self, span: Span, condition: Operand) -> Operand | None:
-        if isinstance(condition, Const):
-            return FALSE if condition == TRUE else TRUE
-        match self.source(condition):
-            case ir.Apply(op="not", operands=(negated,)):
-                return negated
-            case ir.Apply(op=op, operands=compared) if op in OPPOSITES and compared[0].dtype.is_integer:
-                return self.apply(OPPOSITES[op], span, *compared)
-        return None

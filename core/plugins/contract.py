@@ -53,7 +53,8 @@ class Capabilities:
     """`ids` holds capability ids such as `gpu.atomic.add.float32`, and `options` each option's default.
 
     `device` is the kind of memory that its tensors are in. A backend that `specialises` is asked to lower a kernel
-    again for each new family of launches.
+    again for each new family of launches. `pipeline` names the passes that it runs on a kernel: `LIFTED`
+    if it lowers `CheckedKernel.lifted`, or else those that it gives to `CheckedKernel.after`.
     """
 
     ids: frozenset[str]
@@ -61,6 +62,12 @@ class Capabilities:
     options: Mapping[str, Option] = field(default_factory=dict)
     specialises: bool = False
     most_nested_loops: int | None = None
+    pipeline: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        from lanewise.core.passes.registry import require_pipeline
+
+        require_pipeline(self.pipeline)
 
 
 class Artifact(Struct, frozen=True):
