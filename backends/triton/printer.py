@@ -250,7 +250,10 @@ class _Printer:
             self._tiles[loop.index] = writer.variable(self._name(loop.index, "step"), constant(count.dtype, 0))
         starts = writer.apply("gt", count, 0) if count else constant(DType.BOOL, True)
         live = self._tiles[loop.live] = writer.variable("live", writer.broadcast(starts, axes))
-        running = writer.any_of(self._lanes.mask([live, *map(self._tile, loop.mask)]) or live)
+        entering = self._lanes.mask(map(self._tile, loop.mask))
+        if entering and not axes:
+            entering = writer.named("entered", writer.any_of(entering))
+        running = writer.any_of(self._lanes.mask([live, entering]) or live)
         # Asking whether any lane is live costs as much as a short body, and pure steps are harmless to repeat.
         is_cheap = axes and len(loop.body) <= _UNROLLED_STEPS and all(isinstance(x, ir.Apply) for x in loop.body)
         with (

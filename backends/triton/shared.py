@@ -73,7 +73,7 @@ class SharedMemory:
 
         own = self._lanes.numbers(axes)
         for place, value in enumerate([*operands, writer.where(mask, self._address(atomic.array, index), -1)]):
-            if not (value.literal and place < len(operands)):
+            if value.axes or place == len(operands):
                 self._write(entry(place, own), None, value)
         self._barriers.fence()
         turn = writer.names.claim("turn")
@@ -83,7 +83,7 @@ class SharedMemory:
             target = writer.variable("target", self._read(entry(len(operands), slot), is_slot, DType.INT32))
             wanted = writer.all_of([is_slot, writer.apply("ge", target, 0)])
             values = [
-                _to_bits(value if value.literal else self._read(entry(place, slot), wanted, dtype))
+                _to_bits(self._read(entry(place, slot), wanted, dtype) if value.axes else value)
                 for place, value in enumerate(operands)
             ]
             old = self._call(assembly.atomic_name(atomic.op, dtype), dtype, target, wanted, *values)

@@ -73,7 +73,7 @@ class Meet:
     """A meeting of the blocks or warps in which `mask` holds. Elsewhere its result is any value.
 
     It is a fault if the mask holds for only part of one. `way` is then, in each lane that is missing, its place in
-    `ways`. If the mask cannot vary within a block, there are no `ways`. No sweep holds a meeting.
+    `ways`. If the mask cannot vary within one, there are no `ways`. No sweep holds a meeting.
     """
 
     statement: ir.Meeting

@@ -234,4 +234,6 @@ class _Predicator:
                 "add", apply("trunc_div", apply("sub", apply("max", distance, 1), 1), apply("max", size, 1)), 1
             )
             count = apply("select", apply("eq", apply("min", distance, size), 0), 0, steps)
+        if wide is DType.INT64 and isinstance(step, Const) and abs(step.value) > 2:
+            return apply("cast", count, to=DType.INT32)
         return apply("cast", apply("min", count, int(DType.INT64.greatest)), to=DType.INT64)

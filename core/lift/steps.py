@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 
 from lanewise.core import ir
@@ -13,6 +14,7 @@ from lanewise.core.lift.form import THREADS, Body, Effect, Mask, Meet, Program, 
 from lanewise.core.lift.loops import lift_loops
 from lanewise.core.lift.predicate import predicate
 from lanewise.core.lift.varies import varies_with
+from lanewise.core.lift.warps import varying_in_warps
 from lanewise.core.ops import OPS
 
 
@@ -95,7 +97,7 @@ class _Settler:
                 if isinstance(statement, ir.Load):
                     reach = tuple(term for term in mask if axes(term) <= axes(statement.result))
                 return replace(step, mask=mask, reach=reach, site=next(self._sites))
-            case Meet() if axes(*step.mask) & THREADS:
+            case Meet() if self._may_diverge(step):
                 return replace(step, mask=self.pruned(step.mask))
             case Meet():
                 return Meet(step.statement, self.pruned(step.mask), Const.of(DType.INT32, 0), ())
@@ -107,6 +109,14 @@ class _Settler:
                 return self._sweep(replace(step, mask=self.pruned(step.mask)))
             case _:
                 return step
+
+    def _may_diverge(self, meet: Meet) -> bool:
+        varies = bool(self._program.axes(*meet.mask) & THREADS)
+        return varies and (meet.statement.scope == "block" or not self._varying_in_warps.isdisjoint(meet.mask))
+
+    @cached_property
+    def _varying_in_warps(self) -> set[Operand]:
+        return varying_in_warps(self._program)
 
     def _sweep(self, sweep: Sweep) -> Sweep:
         (live,) = form.defines(sweep.body[0])

@@ -21,7 +21,7 @@ def varies_with(kernel: ir.Kernel, body: Body) -> dict[Var, Axes]:
     for step in form.walk(body):
         pending += _origins(step, grid, copies)
         reduced = _reduced(step)
-        for result, sources in _flows(step):
+        for result, sources in flows(step):
             for source in sources:
                 feeds[source].append((result, reduced))
 
@@ -58,7 +58,8 @@ def _origins(step: Step, grid: Axes, copies: dict[str, Axes]) -> Iterator[tuple[
             yield collective.result, THREADS - _reduced(step)
 
 
-def _flows(step: Step) -> Iterator[tuple[Var, Iterable[Operand]]]:
+def flows(step: Step) -> Iterator[tuple[Var, Iterable[Operand]]]:
+    """Each value that a step defines, with those that it is computed from."""
     match step:
         case ir.Apply():
             yield step.result, step.operands

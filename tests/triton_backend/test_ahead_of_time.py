@@ -1,12 +1,13 @@
 """Generated source compiles for NVIDIA and AMD GPUs, and to the instructions that were meant."""
 
 import re
+from itertools import count, islice
 
 import pytest
-from support.random_kernels import random_kernel
+from support.random_kernels import kernel_of, launch_of
+from support.random_kernels.launches import random_program
 from support.sources import BROKEN_RUNS, assumptions_for, python_kernel
 
-import lanewise
 from lanewise.backends.triton.backend import TritonBackend
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
@@ -82,12 +83,12 @@ def test_every_kind_of_statement_compiles_with_nothing_assumed(binary):
     assert "probe_kernel" in build(binary, kernel)
 
 
-@pytest.mark.parametrize("binary", TARGETS)
-@pytest.mark.parametrize("seed", range(3))
-def test_random_kernels_compile(binary, seed):
-    kernel = lanewise.parse(random_kernel(seed), language="python").generated
-    shapes = [(40, 20), (20, 50), (40, 20), (20, 50), (40, 50), (40, 50, 20), (8,)]
-    assert "generated_kernel" in build(binary, kernel, shapes, (40, 50), [3])
+@pytest.mark.parametrize(("binary", "cooperative"), [("cubin", False), ("cubin", True), ("hsaco", False)])
+@pytest.mark.parametrize("place", range(2))
+def test_random_kernels_compile(binary, cooperative, place):
+    programs = (program for program in map(random_program, count()) if bool(program.block) == cooperative)
+    program = next(islice(programs, place, None))
+    assert "generated_kernel" in build(binary, kernel_of(program), *launch_of(program))
 
 
 def test_atomics_that_sum_products_keep_their_precision():

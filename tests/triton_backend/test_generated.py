@@ -48,13 +48,13 @@ def test_similar_launches_share_one_artifact():
 
 def test_output_does_not_depend_on_hash_seeds():
     script = """
-from support.random_kernels import random_kernel
+from support.random_kernels import kernel_of, launch_of
+from support.random_kernels.launches import random_program
 from support.sources import *
 from lanewise.backends.triton.backend import *
 for seed in range(12):
-    kernel = lanewise.parse(random_kernel(seed), language="python").generated
-    shapes = [(40, 20), (20, 50), (40, 20), (20, 50), (40, 50), (40, 50, 20), (8,)]
-    checked, assumptions = assumptions_for(kernel, shapes, (40, 50), [3])
+    program = random_program(seed)
+    checked, assumptions = assumptions_for(kernel_of(program), *launch_of(program))
     print(TritonBackend().lower(checked, Specialisation(assumptions=assumptions)))
 """
 
