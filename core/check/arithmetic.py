@@ -7,7 +7,7 @@ from functools import partial, reduce
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import zero
-from lanewise.core.check.constants import MAX_CONSTANT_BITS, fits, fold_floats, fold_integers
+from lanewise.core.check.constants import fits, fold_integers
 from lanewise.core.check.context import Refusal, Site
 from lanewise.core.check.conversions import (
     adapts,
@@ -22,7 +22,7 @@ from lanewise.core.check.conversions import (
 )
 from lanewise.core.check.values import Constant, Number, Scalar, constants_of, is_float, known
 from lanewise.core.dtypes import DType, Kind, integer_dtype
-from lanewise.core.folding import Exact, fold, nearest
+from lanewise.core.folding import MAX_CONSTANT_BITS, Exact, fold, fold_floats, nearest
 from lanewise.core.ops import FLOATS, OPS
 
 MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}

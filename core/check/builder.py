@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Literal
 
 from lanewise.core import ir
-from lanewise.core.check.constants import cast_constant, fold_typed
 from lanewise.core.dtypes import DType
+from lanewise.core.folding import cast_constant, fold_typed
 from lanewise.core.ir import FALSE, TRUE, Operand, Var
 from lanewise.core.ops import OPPOSITES, OPS
 from lanewise.core.source import Span

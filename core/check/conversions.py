@@ -6,7 +6,7 @@ from decimal import Decimal
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import zero
-from lanewise.core.check.constants import cast_constant, fits
+from lanewise.core.check.constants import fits
 from lanewise.core.check.context import Refusal, Site
 from lanewise.core.check.values import (
     Choice,
@@ -23,6 +23,7 @@ from lanewise.core.check.values import (
     known,
 )
 from lanewise.core.dtypes import DType, Kind
+from lanewise.core.folding import cast_constant
 
 
 def mismatch(at: Site, wanted: str, value: Value) -> Refusal:

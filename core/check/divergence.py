@@ -15,13 +15,12 @@ from msgspec.structs import replace
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import zero
-from lanewise.core.check.constants import cast_constant
-from lanewise.core.check.prune import prune
 from lanewise.core.diagnostics import Diagnostic, diagnose
 from lanewise.core.dtypes import DType
-from lanewise.core.folding import fold_in_width
+from lanewise.core.folding import cast_constant, fold_in_width
 from lanewise.core.launch.reports import divergence
 from lanewise.core.ops import OPPOSITES
+from lanewise.core.passes.dead_code import without_dead_code
 
 _BUDGET = 200_000
 """In operations of one thread. What is not proved within it is left to run time."""
@@ -38,7 +37,7 @@ Threads = frozenset[int]
 
 def proven_divergences(kernel: ir.Kernel) -> list[Diagnostic]:
     """One for each place at which threads part."""
-    skeleton = prune(_only_meetings(kernel.body))
+    skeleton = without_dead_code(_only_meetings(kernel.body))
     if not any(isinstance(s, ir.Position) and s.query == "local_id" for s in ir.walk(skeleton)):
         return []
     block = _Block(kernel)

@@ -14,13 +14,13 @@ from lanewise.core.check.context import Context, Refusal, Site
 from lanewise.core.check.divergence import proven_divergences
 from lanewise.core.check.expressions import Evaluator
 from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth
-from lanewise.core.check.prune import prune
 from lanewise.core.check.signatures import Signature
 from lanewise.core.check.team import Team, default_block
 from lanewise.core.diagnostics import Diagnostic, diagnose
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError
 from lanewise.core.ir.verify import verify
+from lanewise.core.passes.dead_code import without_dead_code
 from lanewise.core.unit import Unit
 
 
@@ -123,7 +123,7 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
         raise at.refusal(Problem.NO_EFFECT, f"`{function.name}` writes to no tensor, so running it would do nothing")
     if context.is_open:
         return None
-    body = prune(context.builder.finish())
+    body = without_dead_code(context.builder.finish())
     limit_depth(body)
     used = {x.id for statement in ir.walk(body) for x in _defined(statement)} | {var.id for var in context.scalars}
     names = {id: name for id, name in context.builder.names.items() if id in used}

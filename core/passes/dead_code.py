@@ -1,25 +1,20 @@
 """Removes what no effect depends on. Meetings count as effects, and so do loads, since they can fault."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TypeVar
-
-from msgspec.structs import replace
 
 from lanewise.core import ir
 
 T = TypeVar("T")
 
-
-def without_dead_code(kernel: ir.Kernel) -> ir.Kernel:
-    """A loop with no counter stays too, since never ending is a fault."""
-    endless = [id(step) for step in ir.walk(kernel.body) if isinstance(step, ir.Loop) and not step.counter]
-    return replace(kernel, body=prune(kernel.body, endless))
+_TRACES = object()
+"""The node that stands for every line of a trace."""
 
 
-def prune(body: ir.Block, kept: Iterable[int] = ()) -> ir.Block:
-    """`kept` holds the ids of loops that stay even if they have no effect."""
-    return _without_dead(body, _Needs(body).live(kept), ())
+def without_dead_code(body: ir.Block, *, keep_traces: bool = True, keep_endless: bool = False) -> ir.Block:
+    """`keep_endless` counts a loop with no counter as an effect, since never ending is a fault."""
+    return _without_dead(body, _Needs(body, keep_traces, keep_endless).live(), ())
 
 
 class _Needs:
@@ -28,14 +23,15 @@ class _Needs:
     A meeting also needs the exits of each statement around it, so that no other statement keeps them.
     """
 
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, body: ir.Block, keep_traces: bool, keep_endless: bool) -> None:
+        self._keep_traces, self._keep_endless = keep_traces, keep_endless
         self._needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         self._effects: list[Hashable] = []
         self._add(body, None)
 
-    def live(self, kept: Iterable[int]) -> set[Hashable]:
+    def live(self) -> set[Hashable]:
         live: set[Hashable] = set()
-        pending = [*self._effects, *kept]
+        pending = list(self._effects)
         while pending:
             if (node := pending.pop()) not in live:
                 live.add(node)
@@ -50,6 +46,8 @@ class _Needs:
                 self._add_branch(statement, owner)
             elif isinstance(statement, ir.Loop):
                 self._add_loop(statement, owner)
+            elif isinstance(statement, ir.Print) and statement.traces:
+                self._effects += (_TRACES, owner, *ir.operands(statement)) if self._keep_traces else ()
             elif not isinstance(statement, ir.Allocate):
                 array = statement.array if isinstance(statement, ir.Access) else None
                 self._effects += (owner, array, *ir.operands(statement))
@@ -69,6 +67,8 @@ class _Needs:
         self._needs[_exits_of(id(loop))].append(_exits_of(owner))
         if counter := loop.counter:
             self._needs[id(loop)] += (counter.start, counter.stop, counter.step)
+        elif self._keep_endless:
+            self._effects.append(id(loop))
         for result, var, first, following in zip(
             loop.results, loop.carried, loop.initial, loop.body.yields, strict=True
         ):
@@ -103,6 +103,8 @@ def _without_dead(block: ir.Block, live: set[Hashable], keep_yields: Sequence[bo
                 exits = s.exits if _exits_of(id(s)) in live else ()
                 statements.append(ir.Loop(results, s.counter, carried, initial, body, s.until, s.span, exits))
             case ir.Allocate() if s.array.name not in live:
+                pass
+            case ir.Print(traces=True) if _TRACES not in live:
                 pass
             case _ if not isinstance(s, ir.Pure) or s.result in live:
                 statements.append(s)

@@ -42,11 +42,15 @@ def _on_ir(rewrite: Callable[[ir.Kernel], ir.Kernel]) -> Callable[[ir.Kernel, Li
     return run
 
 
+def _pruned(kernel: ir.Kernel) -> ir.Kernel:
+    return replace(kernel, body=without_dead_code(kernel.body, keep_endless=True))
+
+
 _ON_IR = (
     Pass("fold", "computes operations on constants", _on_ir(Folder.run)),
     Pass("cse", "computes each pure value once", _on_ir(Merger.run)),
     Pass("simplify", "applies bit-exact laws, and drops settled branches and checks", _on_ir(Simplifier.run)),
-    Pass("dce", "removes what no effect depends on", _on_ir(without_dead_code)),
+    Pass("dce", "removes what no effect depends on", _on_ir(_pruned)),
 )
 _LIFTING = (
     Pass("predicate", "turns branches into masks and selections", steps.predicated),
