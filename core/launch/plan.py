@@ -5,6 +5,7 @@ from msgspec import Struct
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.effects import Effects, Role
+from lanewise.core.passes.dead_code import without_dead_code
 
 
 class TensorParameter(Struct, frozen=True, tag="tensor"):
@@ -77,7 +78,8 @@ def plan_of(kernel: ir.Kernel, effects: Effects) -> Plan:
         else ScalarParameter(p.name, p.var)
         for p in kernel.parameters
     )
-    statements = list(ir.walk(kernel.body))
+    # A trace shows values that nothing else reads, and those must not change the grid.
+    statements = list(ir.walk(without_dead_code(kernel.body, keep_traces=False) if kernel.traced else kernel.body))
     positions = [s for s in statements if isinstance(s, ir.Position) and s.query != "local_id"]
     queries = {position.query for position in positions}
     accesses = [s for s in statements if isinstance(s, ir.Access) and s.array in effects.roles]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -17,17 +18,18 @@ from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.specialisation import Option
 from lanewise.driver.compiling import dtypes_chosen
-from lanewise.driver.definitions import Definition
+from lanewise.driver.definitions import Definition, checked_trace
 from lanewise.runtime import CompiledKernel, run_from_host
 
+_AXES = "X[,Y[,Z]]"
 _SIZE_HINT = " with extents from 0 to 2147483647"
 
 
-def _grid(context: click.Context, parameter: click.Parameter, text: str | None) -> Shape | None:
-    try:
-        return None if text is None else shape(text)
-    except ValueError:
-        raise click.UsageError(f"expected --grid X[,Y[,Z]]{_SIZE_HINT}, but got {text!r}") from None
+def _axes(context: click.Context, parameter: click.Parameter, text: str | None) -> Shape | None:
+    with suppress(ValueError):
+        if (axes := None if text is None else shape(text)) is None or len(axes) <= ir.GRID_AXES:
+            return axes
+    raise click.UsageError(f"expected {parameter.opts[0]} {_AXES} with each from 0 to 2147483647, but got {text!r}")
 
 
 @click.command()
@@ -36,7 +38,9 @@ def _grid(context: click.Context, parameter: click.Parameter, text: str | None) 
 @options.backend
 @options.kernel_name
 @options.settings_option("--size", "sizes", "NAME=N", shape, "Sets a dimension, or a shape as in x=4x8.", _SIZE_HINT)
-@click.option("--grid", metavar="X[,Y[,Z]]", callback=_grid, help="The threads to launch, if not the default grid.")
+@click.option("--grid", metavar=_AXES, callback=_axes, help="The threads to launch, if not the default grid.")
+@click.option("--blocks", metavar=_AXES, callback=_axes, help="The blocks to launch, in place of --grid.")
+@click.option("--trace", metavar=_AXES, callback=_axes, help="Lists the lines that one thread runs, and its values.")
 @options.settings_option("--save", "saves", "TENSOR=PATH", Path, "Writes a tensor to a .npy file after the run.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of the random inputs.")
 @options.exact
@@ -50,6 +54,8 @@ def run(
     kernel_name: str | None,
     sizes: dict[str, Shape],
     grid: Shape | None,
+    blocks: Shape | None,
+    trace: Shape | None,
     saves: dict[str, Path],
     seed: int,
     exact: bool,
@@ -61,12 +67,14 @@ def run(
 
     Give a tensor as a=a.npy and a scalar as n=5. Inputs that are not given are random, and outputs start as zeros.
     """
+    if grid and blocks:
+        raise click.UsageError("give --grid in threads or --blocks in blocks, but not both")
     definition = one_of(kernels_in(file, kernel_name))
     require_used([definition], dtypes, meta)
     texts = options.settings(words, str, "NAME=VALUE")
     given = {name: _value(name, text) for name, text in texts.items() if name in definition.survey.parameters}
     dtypes, notes = _settle_dtypes(definition, given, dtypes)
-    checked = CheckedKernel(specialised(definition, dtypes, meta))
+    checked = CheckedKernel(specialised(definition, dtypes, meta, checked_trace(trace)))
     with definition.linker.library.quoting():
         compiled = CompiledKernel(checked, backend, exact=exact, options=backend_options)
 
@@ -85,7 +93,7 @@ def run(
         arguments, made_up = complete(checked.ir, given, sizes, seed)
         for note in notes + made_up:
             click.echo(note)
-        run_from_host(compiled, arguments, grid)
+        run_from_host(compiled, arguments, grid, blocks)
         arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
         for name, stream in streams.items():
             with stream:

@@ -54,13 +54,16 @@ def left_open(kernel: Definition, dtypes: Collection[str], meta: Collection[str]
     ]
 
 
-def specialised(kernel: Definition, dtypes: Mapping[str, DType], meta: Mapping[str, int]) -> ir.Kernel:
+def specialised(
+    kernel: Definition, dtypes: Mapping[str, DType], meta: Mapping[str, int], traced: ir.Triple | None = None
+) -> ir.Kernel:
     """The kernel's IR, under those of the settings that it uses."""
     if needed := left_open(kernel, dtypes, meta):
         raise click.UsageError(f"{kernel.name} needs {' and '.join(needed)}")
     return kernel.specialise(
         {name: dtypes[name] for name in kernel.dtype_variables},
         {name: value for name, value in meta.items() if name in kernel.survey.meta},
+        traced,
     )
 
 

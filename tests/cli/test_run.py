@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -23,6 +24,14 @@ def main[T](x: Tensor[T, int], n: T, y: Tensor[T, int], i: Index):
 @kernel
 def histogram[N, B](x: Tensor[int32, N], counts: Tensor[int32, B], i: Index):
     gpu.atomic_add(counts, x[i], 1)
+"""
+BLOCKS = f"""{PYTHON}
+@kernel(block=3)
+def scan(y: Tensor[int32, 8], last: Tensor[int32, 1], i: Index):
+    total = gpu.block_scan_sum(10)
+    y[i] = total
+    if total == 30:
+        last[0] = 1
 """
 RUN = "run k.py --backend simulator"
 
@@ -52,6 +61,19 @@ def test_given_arguments_decide_sizes_and_dtypes(command):
     assert output.endswith("y: float32[3], min -6.5, max -1.5, mean -4\n  [-1.5, -4, -6.5]\n")
     assert "y: int64[5]" in command(f"{RUN} --dtype T=int64 --size x=5")
     assert "T: not given, so float32" in command(f"{RUN} n=2")
+
+
+def test_blocks_and_the_simulators_checks(command):
+    run = f"run {write(Path('blocks.py'), BLOCKS)} --backend simulator"
+    assert "[10, 20, 30, 0, 0, 0, 0, 0]" in command(f"{run} --blocks 1")
+    assert "race" in command(f"{run} --blocks 2", 1)
+    assert "[10, 20, 30, 10, 20, 30, 0, 0]" in command(f"{run} --blocks 2 --option check=false")
+
+
+def test_a_trace_shows_one_thread(command):
+    run = f"run {write(Path('blocks.py'), BLOCKS)} --backend simulator --blocks 1"
+    assert re.findall(r"total = (\d+)", command(f"{run} --trace 1,0,0")) == ["20"]
+    assert "outside the grid" in command(f"{run} --trace 3", 2)
 
 
 def test_a_grid_limits_the_threads_and_a_given_output_is_only_a_start(command):
@@ -135,6 +157,10 @@ def test_a_bad_array_file_is_misuse(command, content):
         ("--option chek=false", "chek"),
         ("--grid 1,x", "--grid"),
         ("--grid 1,1,1,1", "grid"),
+        ("--blocks -1", "--blocks"),
+        ("--blocks 1", "this one is free"),
+        ("--blocks 1 --grid 1", "not both"),
+        ("--trace 1,x", "--trace"),
         ("--size Q=1", "Q is not a dimension"),
         ("--size x=-1", "from 0 to"),
         ("--size x=2147483648", "from 0 to"),

@@ -70,6 +70,14 @@ def test_a_package_installs_and_runs_without_its_source(tmp_path):
     assert parsers == []
 
 
+def test_a_cooperative_kernel_keeps_its_block(tmp_path):
+    scan = "(y: Tensor<int32, [number]>, i: Index) => { y[i] = gpu.blockScanSum(1); }, { block: 3 }"
+    source = write(tmp_path / "scans.ts", f"{TYPESCRIPT}export const scan = kernel({scan});")
+    build(source, tmp_path / "out", "--backend", "simulator")
+    script = "import numpy as np, scans; y = np.zeros(8, np.int32); scans.scan(y, blocks=2); print(y)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "out") == b"[1 2 3 1 2 3 0 0]\n"
+
+
 def test_a_gpu_package_names_its_dependencies_and_holds_the_generated_code(tmp_path):
     build(write(tmp_path / "triton.ts", SOURCE), tmp_path / "out", "--backend", "triton", "--kernel", "scale")
     project = tomllib.loads((tmp_path / "out/pyproject.toml").read_text())["project"]

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-import msgspec
 import pytest
 from runtime.kernels import ADD, VECTORS, checked, compiled, copy_of
+from support.sources import python_kernel
 
 from lanewise import CompileError, PluginError
 from lanewise.core.checked import CheckedKernel
@@ -102,10 +102,7 @@ def test_each_part_of_cooperation_is_a_capability():
 
 
 def test_a_trace_is_a_capability_apart_from_printing():
-    plain = checked(VECTORS, "print(x[0])").ir
-    *before, line = plain.body.statements
-    body = msgspec.structs.replace(plain.body, statements=(*before, msgspec.structs.replace(line, traces=True)))
-    traced = CheckedKernel(msgspec.structs.replace(plain, body=body, traced=(0, 0, 0)))
+    traced = CheckedKernel(python_kernel(VECTORS, "out[0] = x[0]").ir_for(trace=0))
     assert [capability for capability, _ in lacking(traced, without(TRACE, PRINT))] == ["gpu.debug.trace"]
 
 
