@@ -35,7 +35,7 @@ class Tiling:
 def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
     if program.kernel.cooperative:
         sizes = dict.fromkeys(range(len(assumptions.axes)), 1)
-        warps = tile_block(program, sizes)
+        warps = tile_block(program, assumptions, sizes)
         return Tiling(sizes, tuple(reversed(sizes)), frozenset(), warps, 1, vectors=False)
     demands = Demands(program, assumptions)
     sizes = dict.fromkeys(demands.lengths, 1)

@@ -35,6 +35,13 @@ def is_proven(body, *, size=100, threads=100, n=100):
         ("for k in range(n - 1, -1, -1): out[i] += x[k]", {}, {"n": 101}),
         ("for k in range(n): out[i] += x[k - 500]", {"n": 0}, {"n": 1}),
         ("assert i < n\nout[i] = 1", {}, {"n": 99}),
+        ("d = 1\nwhile d < n:\n    if i >= d: out[i] += x[i - d]\n    d *= 2", {"size": 99}, {"size": 98}),
+        ("d = n\nwhile d > 0:\n    if i < d: out[i] += x[i + d]\n    d //= 2", {"n": 50}, {"n": 51}),
+        ("d = 1\nfor k in range(n):\n    d = 2 * d + 1\nout[i] = x[d]", {"n": 5}, {"n": 6}),
+        # Only the last iteration is out of bounds, and it comes after the analysis has stopped following.
+        ("d = 0\nwhile d < n:\n    out[i] += x[d]\n    d += 2", {"n": 60}, {"n": 101}),
+        # A loop that is not entered leaves its variable as it was.
+        ("d = n\nwhile d > 200:\n    d //= 2\nout[i] = x[d]", {"n": 99}, {"n": 100}),
         # The product wraps, so dividing it does not bring it back.
         ("out[i] = x[i * n // n]", {"n": 1 << 20}, {"n": 1 << 30}),
     ],

@@ -24,9 +24,10 @@ BROKEN_RUNS = [
 _IMPORTS = "import math\nfrom typing import Literal\nfrom lanewise import *\n"
 
 
-def python_kernel(parameters, body, name="probe"):
+def python_kernel(parameters, body, name="probe", block=None):
     """Its body starts on line 7, and may use the dimensions M, N and K."""
-    header = f"{_IMPORTS}\n@kernel\ndef {name}[M, N, K]({parameters}):\n"
+    marker = f"@kernel(block={block})" if block else "@kernel"
+    header = f"{_IMPORTS}\n{marker}\ndef {name}[M, N, K]({parameters}):\n"
     body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
     return lanewise.parse(header + body + "\n", language="python")[name]
 
