@@ -16,7 +16,7 @@ _INTERNAL_ERROR = 70
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
-_COMMANDS = ("run", "check", "ir", "build", "backends", "types")
+_COMMANDS = ("run", "check", "ir", "build", "backends", "conform", "types")
 
 
 class _Lanewise(click.Group):

@@ -1,13 +1,15 @@
-"""Plugins that refuse most things: for testing refusals, and as the smallest examples for plugin authors.
+"""For plugin authors: the conformance kit, and two plugins that refuse most things.
 
-Neither is registered. Use `with registry.registered(fake_backend): ...`.
+Neither of those is registered. Use `with registry.registered(fake_backend): ...`.
 """
 
 from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
 from lanewise.testing.backend import FakeBackend
+from lanewise.testing.conformance.report import Report, Result
+from lanewise.testing.conformance.suite import assert_conforms, conform
 from lanewise.testing.host import FakeHost
 
-__all__ = ["FakeBackend", "FakeHost", "fake_backend", "fake_host"]
+__all__ = ["FakeBackend", "FakeHost", "Report", "Result", "assert_conforms", "conform", "fake_backend", "fake_host"]
 
 fake_backend = Plugin("backend", CONTRACT_VERSION, FakeBackend.id, FakeBackend, "A listing of simple float32 kernels")
 fake_host = Plugin("host", CONTRACT_VERSION, FakeHost.id, FakeHost, "The fake backend's listings, with an index")

@@ -1,0 +1,81 @@
+"""What a thread reads back from memory that it has written."""
+
+from collections.abc import Iterator
+
+from lanewise import Index, Tensor, float32, gpu, int32, kernel
+from lanewise.core.dtypes import DType
+from lanewise.core.plugins.capabilities import COUNTED_LOOP, PRIVATE_ARRAY, atomic_id
+from lanewise.testing.conformance.checks import Check
+from lanewise.testing.conformance.programs import K, T, X, Y, between, on, program
+
+
+@kernel
+def own_writes(
+    i: Index, a: Tensor[int32, X], b: Tensor[int32, X], rows: Tensor[int32, X, K], out: Tensor[int32, X]
+) -> None:
+    before = rows[i, b[i]]
+    rows[i, a[i]] = i
+    out[i] = rows[i, b[i]]
+    rows[i, b[i]] = before
+    rows[i, 0] = rows[i, a[i]]
+
+
+@kernel
+def own_atomics(i: Index, x: Tensor[int32, X], cells: Tensor[int32, X], out: Tensor[int32, X]) -> None:
+    cells[i] = i
+    gpu.atomic_add(cells, i, x[i])
+    out[i] = cells[i]
+
+
+@kernel
+def earlier_iterations(i: Index, rows: Tensor[float32, X, K], out: Tensor[float32, X, K]) -> None:
+    for k in range(1, rows.shape[1]):
+        rows[i, k] += rows[i, k - 1]
+    for k in range(rows.shape[1]):
+        out[i, k] = rows[i, rows.shape[1] - 1 - k]
+
+
+@kernel
+def same_view(
+    i: Index, j: Index, x: Tensor[float32, X, Y], y: Tensor[float32, X, Y], out: Tensor[float32, X, Y]
+) -> None:
+    out[i, j] = x[i, j] + y[i, j]
+
+
+@kernel
+def empty_tensor(i: Index, nothing: Tensor[int32, K], out: Tensor[int32, X]) -> None:
+    out[i] = nothing[i] if i < len(nothing) else -1
+
+
+@kernel
+def private_array(
+    i: Index, x: Tensor[T, X, K], write: Tensor[int32, X], read: Tensor[int32, X], out: Tensor[T, X]
+) -> None:
+    mine = gpu.local(T, 3)  # type: ignore[misc]
+    mine[0], mine[1], mine[2] = x[i, 0], x[i, 1], x[i, 2]
+    mine[write[i]] = x[i, 3]
+    out[i] = mine[read[i]]
+
+
+@kernel
+def private_matrix(i: Index, x: Tensor[int32, X, K], out: Tensor[int32, X, K]) -> None:
+    for k in range(x.shape[1]):
+        mine = gpu.local(int32, (3, 5))
+        for row in range(3):
+            for column in range(5):
+                mine[row, column] = row + row + column - k
+        if x[i, k] > 1:
+            mine[2, x[i, k]] += i
+        out[i, k] = mine[2, 3] - mine[1, x[i, k]]
+
+
+def checks() -> Iterator[Check]:
+    yield from program("memory", own_writes, on(67, K=3, a=between(0, 2), b=between(0, 2)))
+    yield from program("memory", own_atomics, on(67), covers=[atomic_id("add", DType.INT32)])
+    yield from program("memory", earlier_iterations, on(37, K=19), covers=[COUNTED_LOOP])
+    yield from program("memory", same_view, on(37, 19, out="x"), on(37, 19, y="x", out="x"))
+    yield from program("memory", empty_tensor, on(5, K=0))
+    for dtype in (DType.BOOL, DType.INT8, DType.BFLOAT16, DType.INT32, DType.FLOAT64):
+        launch = on(67, K=4, write=between(0, 2), read=between(0, 2))
+        yield from program("memory", private_array, launch, covers=[PRIVATE_ARRAY], dtypes=[dtype])
+    yield from program("memory", private_matrix, on(37, K=3, x=between(0, 4)), covers=[PRIVATE_ARRAY])

@@ -1,0 +1,85 @@
+"""A trial is one kernel with its launches, and a judge for each check that has a part in it."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.core import ir
+from lanewise.core.errors import FaultKind, KernelFault
+
+Array = NDArray[Any]
+
+
+class Conditions(NamedTuple):
+    """`ieee` says whether the backend claims the IEEE rules for NaN, subnormals and rounding."""
+
+    seed: int
+    exact: bool
+    ieee: bool
+
+
+def generator(seed: int, *purpose: object) -> np.random.Generator:
+    """A check gets the same numbers in any process, whichever other checks run."""
+    return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`fault` is the one that it must raise. Its arrays are never written: each run works on a copy."""
+
+    grid: ir.Triple
+    arguments: Mapping[str, Any]
+    fault: FaultKind | None = None
+
+    def __str__(self) -> str:
+        shown = (
+            f"{name} of shape {value.shape}" if isinstance(value, np.ndarray) else f"{name}={value}"
+            for name, value in self.arguments.items()
+        )
+        return f"grid {self.grid}, {', '.join(shown)}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`written` holds the tensors that the kernel may write, as the launch left them."""
+
+    written: Mapping[str, Array]
+    printed: str
+    fault: KernelFault | None
+
+
+class Evidence:
+    """The outcome of each launch of a trial. The further runs are made only if a judge asks."""
+
+    def __init__(self, run: Callable[[], Sequence[Outcome]], run_reference: Callable[[], Sequence[Outcome]]) -> None:
+        self.found = run()
+        self._run = run
+        self._run_reference = run_reference
+
+    @cached_property
+    def again(self) -> Sequence[Outcome]:
+        return self._run()
+
+    @cached_property
+    def expected(self) -> Sequence[Outcome]:
+        return self._run_reference()
+
+
+Judge = Callable[[Evidence], Iterator[str]]
+"""Yields what is wrong. Only the first complaint is asked for."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    kernel: ir.Kernel
+    launches: Sequence[Launch]
+    judges: Sequence[Judge]
+
+
+class Nonconformance(Exception):
+    """A trial went wrong as a whole, so which of its checks is to blame is not yet known."""
