@@ -200,4 +200,5 @@ def read_options(
         if name != "block" or marker != "kernel":
             help = "Remove it. The only option is a kernel's `block`."
             context.refuse(Problem.BAD_MARKER, value, f"`{marker}` has no option `{name}`", help)
-    return read(context, options["block"]) if "block" in options and marker == "kernel" else None
+    block = options.get("block") if marker == "kernel" else None
+    return read(context, block) if block and block.type not in ("none", "undefined") else None

@@ -2,6 +2,7 @@
 
 from lanewise.core.errors import Error as _Error
 from lanewise.core.intrinsics import GPU as _GPU
+from lanewise.driver.meta import meta as meta
 
 
 def _member(name):
@@ -12,4 +13,4 @@ def _member(name):
     return member
 
 
-globals().update({name: _member(name) for name in _GPU})
+globals().update({name: _member(name) for name in _GPU if name != "meta"})

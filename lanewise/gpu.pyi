@@ -98,13 +98,13 @@ def block_reduce_sum(value: _Number, /) -> _Number:
     """The sum of every thread's value, or of all the elements of an array."""
 
 @overload
-def block_reduce_sum(value: _Array[_Number], /) -> _Number: ...
+def block_reduce_sum(value: _Array[_Value], /) -> _Value: ...
 @overload
 def block_reduce_prod(value: _Number, /) -> _Number:
     """The product of every thread's value, or of all the elements of an array."""
 
 @overload
-def block_reduce_prod(value: _Array[_Number], /) -> _Number: ...
+def block_reduce_prod(value: _Array[_Value], /) -> _Value: ...
 @overload
 def block_reduce_min(value: _Value, /) -> _Value:
     """The least of every thread's value, or of all the elements of an array."""
@@ -147,7 +147,7 @@ def warp_reduce_sum(value: _Number, /) -> _Number:
     """The sum of every lane's value, or of all the elements of an array."""
 
 @overload
-def warp_reduce_sum(value: _Array[_Number], /) -> _Number: ...
+def warp_reduce_sum(value: _Array[_Value], /) -> _Value: ...
 @overload
 def warp_reduce_min(value: _Value, /) -> _Value:
     """The least of every lane's value, or of all the elements of an array."""

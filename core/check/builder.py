@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Literal
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.folding import cast_constant, fold_typed
+from lanewise.core.folding import converted, fold_typed
 from lanewise.core.ir import FALSE, TRUE, Operand, Var
-from lanewise.core.ops import OPPOSITES, OPS
+from lanewise.core.ops import OPS
+from lanewise.core.passes.rules import DE_MORGAN, SIMPLIFYING, Rules
 from lanewise.core.source import Span
 
-_OPPOSITES = {**OPPOSITES, "and": "or", "or": "and"}
+_LOGIC = ("not", "and", "or")
 _NEGATION_DEPTH = 6
 """How far a negation is pushed into `and` and `or`. Bounds are proved from the comparisons that this uncovers."""
 
@@ -148,59 +150,27 @@ class Builder:
         self.emit(statement)
         return statement.result
 
-    def apply(self, op: str, operands: Sequence[Operand], span: Span) -> Operand:
+    def apply(self, op: str, operands: Sequence[Operand], span: Span, depth: int = _NEGATION_DEPTH) -> Operand:
+        """Only logic is simplified. Arithmetic stays as written, which is what passes are tested against."""
         constants = [operand for operand in operands if isinstance(operand, ir.Const)]
         if len(constants) == len(operands):
             return fold_typed(op, constants)
-        dtype = operands[-1].dtype
-        if dtype is DType.BOOL and op == "not":
-            return self._negate(operands[0], _NEGATION_DEPTH, span)
-        if dtype is DType.BOOL and op in ("and", "or"):
-            neutral, deciding = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
-            if deciding in operands:
-                return deciding
-            if neutral in operands or operands[0] == operands[1]:
-                return operands[operands[0] == neutral]
-        if op == "select" and (simpler := self._simple_select(operands[0], operands[1], operands[2], span)):
-            return simpler
-        return self.pure(op, operands, DType.BOOL if OPS[op].result == "bool" else dtype, span)
+        dtype = OPS[op].result_of(operands[-1].dtype)
+        is_logic = op == "select" or (op in _LOGIC and dtype is DType.BOOL)
+        simpler = self._simplified(op, operands, dtype, span, depth) if is_logic else None
+        return simpler or self.pure(op, operands, dtype, span)
 
     def cast(self, operand: Operand, dtype: DType, span: Span) -> Operand:
-        if operand.dtype is dtype:
-            return operand
         if isinstance(operand, ir.Const):
-            through = cast_constant(operand.value, DType.FLOAT32) if dtype is DType.BFLOAT16 else operand
-            return cast_constant(through.value, dtype)
-        match self.definitions.get(operand):
-            case ir.Apply(op="cast", operands=(source,)) if source.dtype is dtype and dtype.computed is operand.dtype:
-                return source
-        return self.pure("cast", [operand], dtype, span)
+            return converted(operand, dtype)
+        return self._simplified("cast", [operand], dtype, span, 0) or self.pure("cast", [operand], dtype, span)
 
-    def _negate(self, condition: Operand, depth: int, span: Span) -> Operand:
-        match self.definitions.get(condition):
-            case ir.Apply(op="not", operands=(inner,)):
-                return inner
-            case ir.Apply(op="and" | "or" as op, operands=operands) if depth:
-                return self.apply(_OPPOSITES[op], [self._negate(x, depth - 1, span) for x in operands], span)
-            # An ordering of floats has no opposite, because of NaN.
-            case ir.Apply(op="eq" | "ne" | "lt" | "le" | "gt" | "ge" as op, operands=operands) if (
-                op in ("eq", "ne") or not operands[0].dtype.is_float
-            ):
-                return self.apply(_OPPOSITES[op], operands, span)
-        return self.pure("not", [condition], DType.BOOL, span)
+    def _simplified(self, op: str, operands: Sequence[Operand], dtype: DType, span: Span, depth: int) -> Operand | None:
+        def rewritten(rules: Rules, left: int) -> Operand | None:
+            make = partial(self.apply, span=span, depth=left)
+            return rules.rewritten(op, operands, dtype, self.definitions.get, make)
 
-    def _simple_select(self, condition: Operand, a: Operand, b: Operand, span: Span) -> Operand | None:
-        if isinstance(condition, ir.Const):
-            return a if condition.value else b
-        a, b = TRUE if a == condition else a, FALSE if b == condition else b
-        if a == b:
-            return a
-        if a == TRUE or b == FALSE:
-            return self.apply("or", [condition, b], span) if a == TRUE else self.apply("and", [condition, a], span)
-        if a == FALSE or b == TRUE:
-            opposite = self.apply("not", [condition], span)
-            return self.apply("and", [opposite, b], span) if a == FALSE else self.apply("or", [opposite, a], span)
-        return None
+        return rewritten(SIMPLIFYING, depth) or (rewritten(DE_MORGAN, depth - 1) if depth else None)
 
     # Branches
 

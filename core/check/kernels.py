@@ -13,7 +13,7 @@ from lanewise.core.check.calls import Inliner
 from lanewise.core.check.context import Context, Refusal, Site
 from lanewise.core.check.divergence import proven_divergences
 from lanewise.core.check.expressions import Evaluator
-from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth
+from lanewise.core.check.limits import LimitReached, deep_stack, limit_depth, limit_private_arrays
 from lanewise.core.check.signatures import Signature
 from lanewise.core.check.team import Team, default_block
 from lanewise.core.diagnostics import Diagnostic, diagnose
@@ -130,6 +130,8 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
     parameters, requirements = tuple(signature.parameters), tuple(context.requirements)
     kernel = ir.Kernel(function.name, parameters, body, function.span, names, context.grid, requirements)
     kernel = _in_blocks(structs.replace(kernel, traced=context.traced), context.team)
+    if kernel.cooperative:
+        limit_private_arrays(kernel)
     verify(kernel)
     if kernel.cooperative and (divergences := proven_divergences(kernel)):
         raise Refusal(*divergences)

@@ -1,5 +1,6 @@
 """The limits on a kernel once its device functions are inlined."""
 
+import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import diagnose
-from lanewise.core.ir.verify import MAX_DEPTH
+from lanewise.core.ir.verify import MAX_DEPTH, MAX_PRIVATE_IN_BLOCK
 from lanewise.core.source import Span
 
 MAX_STEPS = 400_000
@@ -31,8 +32,8 @@ _stack_lock = threading.RLock()
 class LimitReached(Exception):
     """Ends the whole check, where a `Refusal` ends one expression."""
 
-    def __init__(self, span: Span, message: str) -> None:
-        self.diagnostic = diagnose(Problem.KERNEL_LIMIT, span, message)
+    def __init__(self, span: Span, message: str, help: str | None = None) -> None:
+        self.diagnostic = diagnose(Problem.KERNEL_LIMIT, span, message, help)
 
 
 class Budget:
@@ -83,6 +84,15 @@ def limit_depth(block: ir.Block, depth: int = 0) -> None:
                 raise LimitReached(statement.span, f"with its calls inlined, blocks nest more than {MAX_DEPTH} deep")
             for inner in (statement.then, statement.otherwise) if isinstance(statement, ir.If) else (statement.body,):
                 limit_depth(inner, depth + 1)
+
+
+def limit_private_arrays(kernel: ir.Kernel) -> None:
+    threads = math.prod(kernel.team)
+    most = MAX_PRIVATE_IN_BLOCK // threads
+    for statement in ir.walk(kernel.body):
+        if isinstance(statement, ir.Allocate) and math.prod(statement.array.fixed_shape) > most:
+            message = f"in a block of {threads:,} threads, a private array holds at most {most:,} elements"
+            raise LimitReached(statement.span, message, "Use a smaller array or a smaller block.")
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from lanewise.core.dtypes import DType
 
 
 def kernel_text(kernel: ir.Kernel) -> str:
-    return _Printer(kernel).text()
+    return Printer(kernel).text()
 
 
-class _Printer:
+class Printer:
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel = kernel
         self._labels: dict[ir.Var, str] = {}
@@ -36,9 +36,12 @@ class _Printer:
             self._line(1, f"{keyword} {{")
             self._block(formula.block, 2)
             self._line(1, "}")
-        self._block(kernel.body, 1)
+        self._body()
         self._line(0, "}")
         return "\n".join(self._lines)
+
+    def _body(self) -> None:
+        self._block(self._kernel.body, 1)
 
     def _line(self, depth: int, text: str) -> None:
         self._lines.append("  " * depth + text)

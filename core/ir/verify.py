@@ -14,6 +14,9 @@ from lanewise.core.ops import ATOMICS, COMBINING, OPS
 MAX_DEPTH = 64
 """How many `If` and `Loop` statements may lie around a statement."""
 
+MAX_PRIVATE_IN_BLOCK = 1 << 18
+"""How many elements one private array may have, over all the threads of a cooperative kernel's block."""
+
 
 class MalformedIR(Error):
     """The IR breaks one of its own rules."""
@@ -123,7 +126,7 @@ class _Verifier:
         if space == "shared":
             self._require(all(fixed), f"`{array.name}` must have an element")
         if space == "private":
-            limit = ir.MAX_PRIVATE_ELEMENTS
+            limit = min(ir.MAX_PRIVATE_ELEMENTS, MAX_PRIVATE_IN_BLOCK // math.prod(self._kernel.team))
             self._require(1 <= math.prod(fixed) <= limit, f"`{array.name}` must have 1 to {limit} elements")
         self._arrays[array.name] = array
 

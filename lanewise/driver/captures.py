@@ -16,6 +16,7 @@ from lanewise.core import facts
 from lanewise.core.dtypes import DType
 from lanewise.core.source import Span
 from lanewise.driver.kernels import Marked
+from lanewise.driver.meta import Deferred, meta
 from lanewise.driver.modules import Module
 
 NOWHERE = Span("", 1, 1, 1, 1)
@@ -103,7 +104,7 @@ def _library_name(value: Any) -> tuple[str, ...] | None:
         return "lanewise", _DTYPES[value].value
     if value is language.Tensor or value is language.Index:
         return "lanewise", value.__name__
-    if kind is FunctionType and value.__module__ == "lanewise.gpu":
+    if value is meta or (kind is FunctionType and value.__module__ == "lanewise.gpu"):
         return "lanewise", "gpu", value.__name__
     if kind is FunctionType and value.__module__ == "lanewise.driver.markers":
         return "lanewise", value.__name__
@@ -131,7 +132,12 @@ def _constant(value: Any, depth: int) -> facts.Expression | None:
                 return None
             items.append(item)
         return facts.Tuple(NOWHERE, tuple(items))
-    return None
+    return _deferred(value, depth) if kind is Deferred and depth < _MAX_TUPLE_DEPTH else None
+
+
+def _deferred(call: Deferred, depth: int) -> facts.Call | None:
+    arguments = [facts.Text(NOWHERE, (x,)) if type(x) is str else _constant(x, depth + 1) for x in call.arguments]
+    return facts.Call(NOWHERE, call.intrinsic, tuple(filter(None, arguments))) if all(arguments) else None
 
 
 def _type(value: Any) -> facts.Type | None:

@@ -33,13 +33,14 @@ class LiveFunction:
     by then, and a variable of the loop or factory that made the function, which has moved on.
     """
 
-    def __init__(self, function: object, marker: str) -> None:
-        """`marker` is the text of the decorator, for a function that was marked by a call instead."""
+    def __init__(self, function: object, marker: str, block: object = None) -> None:
+        """`marker` is the name of the decorator, for a function that was marked by a call instead."""
         if not isinstance(function, FunctionType):
             raise Error(f"only a function made by `def` can be marked, and {function!r} is not one")
         code = function.__code__
         self.name = code.co_name
         self.marker = marker
+        self.block = None if block is None else capture(block)
         self.source = _source_of(code)
         self._globals = function.__globals__
         self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import diagnose
@@ -24,6 +26,7 @@ from lanewise.driver.sources import text_source
 from lanewise.driver.spans import with_spans
 
 _LANEWISE = "_lanewise_"
+_BLOCK = "block="
 
 
 class LiveLinker:
@@ -42,6 +45,8 @@ class LiveLinker:
             # A lambda's lines are not a statement, so their syntax errors would only mislead.
             mistakes = self._linker.diagnostics if live.name.isidentifier() else []
             raise CompileError(self._linker.library.quoted(mistakes or [refusal]))
+        if live.block and not _is_constant(function.block, unit):
+            function = _with_given_block(function, live.span)
         return Definition(live.name, function, unit, self._linker)
 
     def _function_unit(self, live: LiveFunction) -> Unit:
@@ -50,7 +55,8 @@ class LiveLinker:
             source = Source(file, text, live.source.first_line)
             listing = self._linker.library.add(source)
             provided = self._linker.provided_for(Path(os.path.realpath(file)))
-            scope = _Scope(self, live.captures(), live.span, provided)
+            captures = {**live.captures(), _BLOCK: live.block} if live.block else live.captures()
+            scope = _Scope(self, captures, live.span, provided)
             if text.lstrip().startswith(("def", "async")):
                 indent = text[: len(text) - len(text.lstrip())]
                 source = Source(file, f"{indent}@{_LANEWISE}.{live.marker}\n{text}", source.first_line - 1)
@@ -74,6 +80,27 @@ class LiveLinker:
             name = vars(target).get("__name__", "a module")
             self._units[target] = Unit(facts.Module(name, scope.bindings), scope.imported, provided)
         return self._units[target]
+
+
+def _is_constant(block: facts.Expression | None, unit: Unit) -> bool:
+    """Whether a block's size is written so that the compiler can work it out, and follow the names in it."""
+    if block is None:
+        return False
+    nodes = list(facts.nodes_in(block))
+    bindings = [unit.facts.bindings.get(node.path[0]) for node in nodes if isinstance(node, facts.Global)]
+    is_host_code = any(isinstance(node, facts.Invoke | facts.Invalid) for node in nodes)
+    return not is_host_code and all(isinstance(binding, facts.Constant | facts.Import) for binding in bindings)
+
+
+def _with_given_block(function: facts.Function, marker: Span) -> facts.Function:
+    """Takes the size that the marker was given, in place of whatever host code computed it."""
+    span = function.block.span if function.block else marker
+    diagnostics = tuple(each for each in function.diagnostics if not function.block or not _holds(span, each.span))
+    return replace(function, block=facts.Global(span, (_BLOCK,)), diagnostics=diagnostics)
+
+
+def _holds(outer: Span, inner: Span) -> bool:
+    return (outer.line, outer.column) <= (inner.line, inner.column) < (outer.end_line, outer.end_column)
 
 
 class _Scope:

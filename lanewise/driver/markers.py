@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast, overload
 
 from lanewise.driver.kernels import DeviceFunction, Kernel, Marked
@@ -10,7 +10,7 @@ from lanewise.driver.live import LiveFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Marked)
-Block = int | tuple[int, ...]
+Block = int | Sequence[int]
 
 
 @overload
@@ -20,10 +20,13 @@ def kernel(*, block: Block | None = None) -> Callable[[Callable[..., None]], Ker
 def kernel(
     function: Callable[..., None] | None = None, /, *, block: Block | None = None
 ) -> Kernel | Callable[[Callable[..., None]], Kernel]:
-    """Marks a function as what one thread does. Its source is compiled; the function itself never runs."""
+    """Marks a function as what one thread does. Its source is compiled; the function itself never runs.
+
+    `block` is the number of threads in a block, on one to three axes.
+    """
     if function is None:
         return lambda function: kernel(function, block=block)
-    return _mark(Kernel, function, "kernel" if block is None else f"kernel(block={block!r})")
+    return _mark(Kernel, function, "kernel", block)
 
 
 @overload
@@ -35,8 +38,8 @@ def device(function: F | None = None, /) -> F | Callable[[F], F]:
     return device if function is None else cast(F, _mark(DeviceFunction, function, "device"))
 
 
-def _mark(kind: type[M], function: Callable[..., Any], marker: str) -> M:
-    live = LiveFunction(function, marker)
+def _mark(kind: type[M], function: Callable[..., Any], marker: str, block: Block | None = None) -> M:
+    live = LiveFunction(function, marker, block)
     marked = kind(live.name, live)
     marked.__doc__, marked.__module__ = function.__doc__, function.__module__
     return marked

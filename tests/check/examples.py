@@ -78,7 +78,18 @@ EXAMPLES = {
         "x: ctypes.c_void_p", "x: ref<int32>", "import ctypes", 'import type { ref } from "@tsonic/core/types.js";'
     ),
     Problem.ENDLESS_LOOP: bodies("while True:\n    a[i] += 1", "for (;;) a[i] += 1;"),
-    Problem.COOPERATIVE: bodies("a[i] = 1\ngpu.barrier()", "a[i] = gpu.warpReduceSum(a[i]);"),
+    Problem.BLOCK_LIMIT: (
+        Example(python(PY, "a[i] = 1", block="(64, 32)")),
+        Example(typescript(TS, "a[i] = 1;", block="[1, 1, 128]")),
+    ),
+    Problem.SHARED_LIMIT: bodies(
+        "s = gpu.shared(float32, 8192)\nt = gpu.shared(float64, 4096)\na[i] = s[0] + t[0]",
+        "const s = gpu.shared(float32, [128, 128]);\na[i] = s[0][0];",
+    ),
+    Problem.BARRIER_DIVERGENCE: bodies(
+        "if gpu.local_id(0) >= 50:\n    return\ngpu.barrier()\na[i] = 1",
+        "if (gpu.laneId() < 16) {\n  a[i] = gpu.warpReduceSum(a[i]);\n}",
+    ),
     Problem.MISSING_TYPE: parameters("x", "x"),
     Problem.BAD_TYPE: parameters(
         "b: Matrix", "b: Matrix", "from acme import Matrix", 'import type { Matrix } from "acme";'

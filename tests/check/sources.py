@@ -15,15 +15,17 @@ PYTHON = f"import math\nfrom lanewise import Index, Tensor, device, gpu, kernel,
 TYPESCRIPT = f'import {{ type Index, type Tensor, device, gpu, kernel, {DTYPES} }} from "lanewise";\n'
 
 
-def python(parameters, body, before="", generics="N"):
+def python(parameters, body, before="", generics="N", block=None):
     body = indent(dedent(body).strip(), "    ")
-    return f"{PYTHON}{dedent(before)}\n@kernel\ndef k[{generics}]({parameters}):\n{body}\n", "python"
+    marker = f"@kernel(block={block})" if block else "@kernel"
+    return f"{PYTHON}{dedent(before)}\n{marker}\ndef k[{generics}]({parameters}):\n{body}\n", "python"
 
 
-def typescript(parameters, body, before="", generics="N extends number"):
+def typescript(parameters, body, before="", generics="N extends number", block=None):
     body = indent(dedent(body).strip(), "  ")
     head = f"export const k = kernel(function k<{generics}>({parameters}) {{"
-    return f"{TYPESCRIPT}{dedent(before)}\n{head}\n{body}\n}});\n", "typescript"
+    options = f", {{ block: {block} }}" if block else ""
+    return f"{TYPESCRIPT}{dedent(before)}\n{head}\n{body}\n}}{options});\n", "typescript"
 
 
 def kernel(source):
@@ -41,14 +43,20 @@ def launch(source, *arguments, **options):
     kernel(source).compile("simulator", reference=True)(*arguments, **options)
 
 
-def diagnostics(source):
+def diagnostics(source, **options):
     with pytest.raises(lanewise.CompileError) as raised:
-        kernel(source).compile("simulator")
+        kernel(source).compile("simulator", **options)
     return raised.value.diagnostics
 
 
-def codes(source):
-    return [diagnostic.code for diagnostic in diagnostics(source)]
+def codes(source, **options):
+    return [diagnostic.code for diagnostic in diagnostics(source, **options)]
+
+
+def spanned(source, span):
+    """The text on the first line of a span."""
+    line = source[0].splitlines()[span.line - 1]
+    return line[span.column - 1 : span.end_column - 1 if span.end_line == span.line else None]
 
 
 def evaluating(language, body, result, inputs, before=""):

@@ -30,6 +30,10 @@ SHAPES = {
     "variables and branches": lambda n: (
         repeated(n, "v{n} = 0") + repeated(n, "if i > {n}:\n    v{n} = a[i]\na[i] = v{n}")
     ),
+    "exits before barriers": lambda n: (
+        "for j in range(i):\n" + repeated(n, "    if a[j] > {n}:\n        break\n    a[j] = gpu.block_reduce_sum(a[j])")
+    ),
+    "warps apart": lambda n: "t = gpu.local_id(0)\n" + repeated(n, "if t < 32 * {n}:\n    a[i] = gpu.shuffle(a[i], 0)"),
     "a type that spreads backwards": lambda n: (
         repeated(n + 1, "v{n} = 0")
         + "for j in range(i):\n"
@@ -39,10 +43,10 @@ SHAPES = {
 }
 
 
-def work(body):
+def work(body, traced=None):
     unit, function = linked(python(PARAMETERS, body))
     with cProfile.Profile() as profile:
-        checked = check_kernel(unit, function)
+        checked = check_kernel(unit, function, traced=traced)
     return pstats.Stats(profile).total_calls, checked
 
 
@@ -58,6 +62,18 @@ def test_ten_times_the_source_is_ten_times_the_work(shape):
     (small, _), (large, checked) = work(SHAPES[shape](30)), work(SHAPES[shape](300))
     assert large < 13 * small
     assert depth(checked.body) <= 10
+
+
+@pytest.mark.parametrize("shape", ["else-ifs", "exits before barriers"])
+def test_a_trace_keeps_the_work_linear(shape):
+    small, large = (work(SHAPES[shape](count), (0, 0, 0))[0] for count in (30, 300))
+    assert large < 13 * small
+
+
+def test_looking_for_divergence_has_a_budget():
+    loops = "for j in range({0}):\n    for m in range({0}):\n        if gpu.local_id(0) + j + m >= 0:\n"
+    small, large = (work(loops.format(count) + "            gpu.barrier()\na[i] = 1")[0] for count in (1000, 10**9))
+    assert small == large < 2_000_000
 
 
 @pytest.mark.parametrize(

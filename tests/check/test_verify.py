@@ -23,6 +23,14 @@ def kernel(*statements, parameters=PARAMETERS, **fields):
     return ir.Kernel("k", parameters, ir.Block(statements), AT, **fields)
 
 
+def cooperative(*statements, block=(32, 1, 1), **fields):
+    return kernel(*statements, cooperative=True, block=block, **fields)
+
+
+def shared(name, *dimensions):
+    return ir.Array(name, DType.INT8, dimensions, AT, "shared")
+
+
 def apply(result, op, *operands):
     return ir.Apply(result, op, operands, AT)
 
@@ -71,7 +79,7 @@ MALFORMED = [
     ("a stored value", kernel(ir.Store("t", (N,), ONE, AT))),
     ("no atomic", kernel(ir.Atomic(F, "xor", "t", (N,), (HALF,), AT))),
     ("atomic's operands", kernel(ir.Atomic(F, "cas", "t", (N,), (HALF,), AT))),
-    ("tensor parameter", kernel(PRIVATE, ir.Atomic(X, "add", "p", (N,), (N,), AT))),
+    ("a tensor or shared", kernel(PRIVATE, ir.Atomic(X, "add", "p", (N,), (N,), AT))),
     ("fixed extents", kernel(ir.Allocate(ir.Array("p", INT, ("N",), AT, "private"), AT))),
     ("rank 1 to 6", kernel(parameters=(ir.Array("t", INT, (), AT),))),
     ("yields", kernel(ir.If((X,), ir.TRUE, ir.Block((), (N,)), EMPTY, AT))),
@@ -81,6 +89,29 @@ MALFORMED = [
     ("only Apply and Extent", kernel(grid=formula(ir.Position(X, "global_id", 0, AT), yields=(X,)))),
     ("one to three", kernel(grid=formula(yields=(HALF,)))),
     ("one boolean", kernel(requirements=(formula(yields=(N,)),))),
+    ("must have a block", cooperative(block=None)),
+    ("cannot have the shape", cooperative(block=(64, 32, 1))),
+    ("cannot have the shape", cooperative(block=(1, 1, 65))),
+    ("cannot have the shape", kernel(block=(0, 1, 1))),
+    ("has meetings", kernel(ir.Barrier(AT), block=(32, 1, 1))),
+    ("has meetings", kernel(ir.Shuffle(X, N, N, AT))),
+    ("has `local_id`", kernel(ir.Position(X, "local_id", 0, AT))),
+    ("has shared arrays", kernel(shared=(shared("s", 4),))),
+    ("must be shared", cooperative(shared=(PRIVATE.array,))),
+    ("must be private", cooperative(ir.Allocate(shared("s", 4), AT))),
+    ("fixed extents", cooperative(shared=(shared("s", "N"),))),
+    ("1 to 256", cooperative(ir.Allocate(ir.Array("p", INT, (257,), AT, "private"), AT), block=(1024, 1, 1))),
+    ("an element", cooperative(shared=(shared("s", 0),))),
+    ("must fit in", cooperative(shared=(shared("s", 1), shared("r", ir.MAX_SHARED_BYTES - 15)))),
+    ("tensor parameter", cooperative(ir.Extent(X, "s", 0, AT), shared=(shared("s", 4),))),
+    ("a thread brings", cooperative(ir.Combine(F, "block", "add", N, AT))),
+    ("cannot exchange", cooperative(ir.Combine(ir.Var(1, DType.BOOL), "warp", "or", ir.TRUE, AT))),
+    ("cannot combine", cooperative(ir.Combine(F, "warp", "or", HALF, AT))),
+    ("cannot combine", cooperative(ir.Combine(X, "warp", "sub", N, AT))),
+    ("a scan must", cooperative(ir.Combine(X, "warp", "add", N, AT, scan=True))),
+    ("a lane", cooperative(ir.Shuffle(X, N, HALF, AT))),
+    ("needs a traced thread", kernel(ir.Print(("line",), AT, traces=True))),
+    ("no grid has", kernel(traced=(-1, 0, 0))),
     ("nest more than", nested(MAX_DEPTH + 1)),
 ]
 

@@ -160,8 +160,45 @@ def test_a_function_can_be_marked_by_a_call():
 
     helper = device(triple)
     assert mapped(kernel(body)) == mapped(kernel()(body)) == [3, 6, 9, 12]
-    with pytest.raises(CompileError, match="cooperative"):
-        kernel(body, block=(4,)).compile("simulator")
+    assert kernel(body, block=(np.int64(4), 2)).ir.block == (4, 2, 1)
+    with pytest.raises(CompileError, match="`block=` is a host object of type str"):
+        kernel(body, block="4").compile("simulator")
+
+
+def test_a_block_size_follows_its_names_unless_host_code_computes_it():
+    size, sizes = 8, {"wide": 48}
+
+    @kernel(block=(size, 2))
+    def named(y: Vector):
+        y[gpu.local_id(0)] = size
+
+    @kernel(block=(sizes["wide"], math.isqrt(9)))
+    def computed(y: Vector):
+        y[gpu.local_id(0)] = 1
+
+    @kernel(block=None)
+    def unsaid(y: Vector):
+        y[gpu.local_id(0)] = 1
+
+    size = 16
+    assert [each.ir.block for each in (named, computed, unsaid)] == [(16, 2, 1), (48, 3, 1), (256, 1, 1)]
+
+
+def test_running_code_can_name_a_meta_value_and_do_arithmetic_on_it():
+    tile = gpu.meta("TILE", 4)
+    padded, is_small = 1 + 2 * tile, tile < 5
+
+    @kernel(block=(gpu.meta("ROWS", 3), tile))
+    def tiled(y: Vector):
+        cells = gpu.shared(float32, padded if is_small else 100 - tile)
+        cells[0] = y[0] = 1
+
+    for meta, block, cells in [({}, (3, 4, 1), 9), ({"ROWS": 1, "TILE": 5}, (1, 5, 1), 95)]:
+        checked = tiled.ir_for(meta=meta)
+        assert (checked.block, checked.shared[0].dimensions) == (block, (cells,))
+    for use in (bool, range, math.sqrt):
+        with pytest.raises(lw.Error, match="no value until a kernel is compiled"):
+            use(tile)
 
 
 def test_users_modules_and_loaded_modules_can_be_named():

@@ -14,7 +14,6 @@ from lanewise.core.intrinsics import COOPERATIVE, GPU
 
 PACKAGE = Path(lanewise.__file__).parent
 TYPED = Path(__file__).parent / "typed"
-FREE = {name: arity for name, arity in GPU.items() if name not in COOPERATIVE}
 
 
 def test_the_python_stub_has_each_member_of_gpu():
@@ -23,19 +22,20 @@ def test_the_python_stub_has_each_member_of_gpu():
         if isinstance(node, ast.FunctionDef):
             count = len(node.args.posonlyargs)
             declared[node.name] = (count - len(node.args.defaults), None if node.args.vararg else count)
-    assert declared == {name: arity for name, arity in FREE.items() if name != "assert"}
+    assert declared == {name: arity for name, arity in GPU.items() if name != "assert"}
 
 
 def test_the_typescript_declarations_have_each_member_of_gpu_and_each_dtype():
     text = (PACKAGE / "typescript/lanewise.d.ts").read_text()
-    atomic = re.search(r"type Atomic = (\(.*\))", text)[1]
-    members = text.partition("const gpu: {")[2].replace(": Atomic;", atomic + ":")
+    types, _, members = text.partition("const gpu: {")
+    for name, parameters in re.findall(r"^(?:type|interface) (\w+) [={]\s+(\(.*\))(?::| =>)", types, re.MULTILINE):
+        members = members.replace(f": {name};", f"{parameters}:")
     declared = {}
     for name, parameters in re.findall(r"^  (\w+)(?:<.*?>)?\((.*)\):", members, re.MULTILINE):
         required, optional = len(re.findall(r"(?:^|, )\w+:", parameters)), parameters.count("?:")
         snake = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
         declared[snake] = (required, None if "..." in parameters else required + optional)
-    assert declared == FREE
+    assert declared == GPU
     assert set(re.findall(r"export declare const (\w+): DType", text)) == set(DType) < set(lanewise.__all__)
 
 
@@ -47,6 +47,13 @@ def test_the_versions_agree():
 @pytest.mark.parametrize("name", ["kernels.py", "kernels.ts", "checked_index.ts"])
 def test_the_typed_kernels_compile(name):
     assert "matmul" in lanewise.load(TYPED / name).kernels
+
+
+def test_every_block_and_warp_operation_gives_the_same_ir_in_both_languages():
+    kernels = [lanewise.load(TYPED / name).cooperative for name in ("kernels.py", "kernels.ts")]
+    first, second = (str(each.ir_for(dtypes={"T": "float16"})).replace("%sum", "%result") for each in kernels)
+    assert first == second
+    assert set(re.findall(r"gpu\.(\w+)", (TYPED / "kernels.py").read_text())) > COOPERATIVE.keys()
 
 
 def test_mypy_accepts_kernels_and_refuses_mistakes(tmp_path):

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import lanewise
-from lanewise.core.intrinsics import COOPERATIVE, GPU
-from lanewise.core.ops import OPS
+from lanewise.core.intrinsics import GPU
 
 PAGE = (Path(__file__).parents[2] / "docs/language.md").read_text(encoding="utf-8")
 # Each sample is a whole file, and its first line names it.
@@ -39,13 +38,12 @@ def test_a_typescript_sample_compiles(folder, name):
     assert re.search(r"export const (\w+)", SAMPLES[name])[1] in dir(lanewise.load(folder / name))
 
 
-def test_the_error_bounds_are_those_of_the_op_table():
-    rows = re.findall(r"^\| (\d) \| (.*) \|$", PAGE, re.MULTILINE)
-    stated = {name: int(bound) for bound, names in rows for name in re.findall(r"\w+", names)}
-    stated["trunc_mod"] = stated.pop("fmod")
-    assert stated == {op.id: op.ulps for op in OPS.values() if op.ulps or op.id in stated}
+def test_the_sample_trace_is_what_a_launch_prints(folder, capsys, monkeypatch):
+    monkeypatch.chdir(folder)
+    runpy.run_path("traced.py")
+    assert f"```\n{capsys.readouterr().out}```" in PAGE
 
 
 def test_each_member_of_gpu_is_described():
     described = set(re.findall(r"`(?:gpu\.)?(\w+)[`(]", PAGE))
-    assert GPU.keys() - COOPERATIVE.keys() <= described
+    assert GPU.keys() <= described

@@ -50,3 +50,20 @@ def mixed(x: Tensor[float32, N], keep: Tensor[lanewise.bool, N], counts: Tensor[
     if keep[i]:
         gpu.atomic_add(counts, (gpu.min(line[0], 3), 0), 1)
     keep[i] = line[0] > 0
+
+
+TILE = gpu.meta("TILE", 8)
+
+
+@kernel(block=(TILE, 4))
+def cooperative(x: Tensor[T, M, N], counts: Tensor[int32, M], flags: Tensor[lanewise.bool, M]) -> None:
+    t, row = gpu.local_id(0), gpu.block_id(0)
+    tile, cells = gpu.shared(float32, (gpu.block_size(1), TILE)), gpu.shared(int32, 4)
+    tile[gpu.local_id(1), t] = gpu.shuffle_down(x[row, t], 1) + gpu.block_reduce_sum(x[row])
+    gpu.barrier()
+    x[row, t] = total(tile[0]) * gpu.block_reduce_prod(tile) + gpu.block_reduce_max(x[row, t]) + gpu.warp_reduce_min(x)
+    x[row, gpu.block_reduce_sum(counts)] = gpu.warp_reduce_sum(tile[0, t]) + gpu.block_scan_sum(0.5)
+    place = gpu.block_scan_sum(flags[t]) + gpu.popcount(int32(gpu.ballot(t > 3))) + gpu.block_count(0)
+    counts[place + gpu.shuffle(t, 0)] = gpu.atomic_add(cells, gpu.lane_id() & 3, gpu.block_reduce_min(counts))
+    seen: bool = gpu.shuffle_xor(flags[t], 1) and gpu.shuffle_up(t > 0, 1) and gpu.warp_reduce_max(flags[t])
+    flags[row] = gpu.warp_any(seen) or gpu.warp_all(counts[t])

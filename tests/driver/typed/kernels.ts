@@ -36,3 +36,20 @@ export const mixed = kernel(<N extends number>(
   if (kept) gpu.atomicAdd(counts, [line[0], 0], 1);
   keep[i] = bool(line[0]);
 });
+
+const TILE = gpu.meta("TILE", 8);
+
+export const cooperative = kernel(function cooperative<T extends number, M extends number, N extends number>(
+  x: Tensor<T, [M, N]>, counts: Tensor<int32, [M]>, flags: Tensor<bool, [M]>,
+) {
+  const t = gpu.localId(0), row = gpu.blockId(0);
+  const tile = gpu.shared(float32, [gpu.blockSize(1), TILE]), cells = gpu.shared(int32, 4);
+  tile[gpu.localId(1)][t] = gpu.shuffleDown(x[row][t], 1) + gpu.blockReduceSum(x[row]);
+  gpu.barrier();
+  x[row][t] = total(tile[0]) * gpu.blockReduceProd(tile) + gpu.blockReduceMax(x[row][t]) + gpu.warpReduceMin(x);
+  x[row][gpu.blockReduceSum(counts)] = gpu.warpReduceSum(tile[0][t]) + gpu.blockScanSum(0.5);
+  const place = gpu.blockScanSum(flags[t]) + gpu.popcount(int32(gpu.ballot(t > 3))) + gpu.blockCount(0);
+  counts[place + gpu.shuffle(t, 0)] = gpu.atomicAdd(cells, gpu.laneId() & 3, gpu.blockReduceMin(counts));
+  const seen: boolean = gpu.shuffleXor(flags[t], 1) && gpu.shuffleUp(t > 0, 1) && gpu.warpReduceMax(flags[t]);
+  flags[row] = gpu.warpAny(seen) || gpu.warpAll(counts[t]);
+}, { block: [TILE, 4] });

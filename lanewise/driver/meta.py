@@ -1,0 +1,47 @@
+"""`gpu.meta` in running code, as in `@kernel(block=gpu.meta("SIZE", 64))` or a module's `TILE = gpu.meta("TILE")`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from lanewise.core.errors import Error
+
+# Each operator, with the intrinsic that it means in a kernel.
+_ARITHMETIC = {
+    **{name: name for name in ("add", "sub", "mul", "pow", "and", "or", "xor")},
+    "truediv": "true_div",
+    "floordiv": "floor_div",
+    "mod": "floor_mod",
+    "lshift": "shl",
+    "rshift": "shr",
+}
+_OTHERS = {**{name: name for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg")}, "pos": "positive", "invert": "not"}
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A call of an intrinsic, whose value only `compile` will know. A kernel that names it makes the call."""
+
+    intrinsic: str
+    arguments: tuple[object, ...]
+
+    def _unknown(self) -> NoReturn:
+        raise Error("a gpu.meta has no value until a kernel is compiled, so host code can only do arithmetic on it")
+
+    __bool__ = __index__ = __float__ = _unknown
+
+
+def meta(name: str, default: object = None, /) -> Deferred:
+    return Deferred("meta", (name,) if default is None else (name, default))
+
+
+def _operator(intrinsic: str, order: int) -> Callable[..., Deferred]:
+    return lambda *operands: Deferred(intrinsic, operands[::order])
+
+
+for _name, _intrinsic in (_ARITHMETIC | _OTHERS).items():
+    setattr(Deferred, f"__{_name}__", _operator(_intrinsic, 1))
+for _name, _intrinsic in _ARITHMETIC.items():
+    setattr(Deferred, f"__r{_name}__", _operator(_intrinsic, -1))
