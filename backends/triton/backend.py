@@ -13,6 +13,7 @@ from lanewise.core.errors import PluginError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import Device
 from lanewise.core.lift.assume import assume_nothing
+from lanewise.core.passes.registry import LIFTED
 from lanewise.core.plugins import capabilities
 from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Connection
 
@@ -27,6 +28,7 @@ class TritonBackend:
         | capabilities.derive(DType, [*spelling.SPELLINGS, *spelling.CONVERSIONS], spelling.ATOMICS),
         device="cuda",
         specialises=True,
+        pipeline=LIFTED,
         most_nested_loops=12,  # Triton 3.6 takes twice as long to compile for each level
     )
 

@@ -68,37 +68,43 @@ class MeetingPrinter:
         site = Divergence(meet.statement, meet.ways, self._block)
         self._reporter.fault(site, writer.broadcast(missing, self._axes), [], [self._tile_of(meet.way), waiting])
 
-    # A scope's threads are a row of a matrix, in the order of their numbers.
-
     def _width(self, scope: str) -> int:
         return self._count if scope == "block" else min(self._count, ir.WARP)
 
-    def _rows(self, tile: Tile, width: int) -> str:
-        return f"tl.reshape({self._writer.broadcast(tile, self._axes).text}, {[self._count // width, width]})"
-
-    def _from_rows(self, rows: str, dtype: DType) -> Tile:
-        return Tile(f"tl.reshape({rows}, {self._writer.shape(self._axes)})", dtype, self._axes)
+    def _as_tile(self, tensor: str, dtype: DType) -> Tile:
+        return Tile(f"tl.reshape({tensor}, {self._writer.shape(self._axes)})", dtype, self._axes)
 
     def _reduced(self, op: str, value: Tile, scope: str, *, in_order: bool = False) -> Tile:
+        """Joins runs of threads from the last dimension inwards, splitting one where a run ends inside it.
+
+        Dimensions are never merged first. The lanes of a transposed tile would then lie out of order along the merged
+        one, and Triton 3.6 reduces those wrongly.
+        """
         writer, dtype, width = self._writer, value.dtype, self._width(scope)
         value = writer.where(self._lanes.mask([], self._axes), value, OPS[op].identity_of(dtype))
-        if scope == "block" and not in_order:
-            return writer.reduce(op, writer.broadcast(value, self._axes), self._axes)
-        totals, left = writer.broadcast(value, self._axes).text, self._count
-        for joined in [2] * (width.bit_length() - 1) if in_order else [width]:
-            left //= joined
-            text = reduction(op, dtype, f"tl.reshape({totals}, {[left, joined]})", 1)
+        totals, shape = writer.broadcast(value, self._axes).text, writer.shape(self._axes)
+        while (left := width * math.prod(shape) // self._count) > 1:
+            last = shape.pop()
+            run = 2 if in_order else min(left, last)
+            if run < last:
+                shape.append(last // run)
+                totals = f"tl.reshape({totals}, {[*shape, run]})"
+            text = reduction(op, dtype, totals, len(shape), may_become_dot=len(shape) > 1 and not in_order)
             totals = writer.variable("totals", Tile(text, dtype)).text
         if scope == "block":
-            return Tile(reduction(op, dtype, totals, 0), dtype)
-        return self._from_rows(f"tl.broadcast_to({totals}[:, None], {[left, width]})", dtype)
+            return Tile(totals, dtype)
+        # Each warp's total goes to all its threads.
+        whole = writer.shape(self._axes)
+        split = [*shape, whole[len(shape) - 1] // shape[-1], *whole[len(shape) :]] if shape else whole
+        spread = f"tl.reshape({totals}, {[*shape, *[1] * (len(split) - len(shape))]})" if shape else totals
+        return self._as_tile(f"tl.broadcast_to({spread}, {split})", dtype)
 
     def _scanned(self, value: Tile, *, in_order: bool) -> Tile:
         """The padding comes last, so it reaches no thread's sum."""
         writer = self._writer
         if not in_order:
             flat = f"tl.reshape({writer.broadcast(value, self._axes).text}, [{self._count}])"
-            return self._from_rows(f"tl.cumsum({flat}, 0)", value.dtype)
+            return self._as_tile(f"tl.cumsum({flat}, 0)", value.dtype)
         for step in range(self._count.bit_length() - 1):
             value = writer.named("sums", value)
             source = writer.named("source", writer.apply("sub", self._lanes.numbers(self._axes), 1 << step))
@@ -116,4 +122,9 @@ class MeetingPrinter:
         return self._gathered(value, writer.where(exists, lane, own), self._width("warp"))
 
     def _gathered(self, value: Tile, places: Tile, width: int) -> Tile:
-        return self._from_rows(f"tl.gather({self._rows(value, width)}, {self._rows(places, width)}, 1)", value.dtype)
+        """Each thread takes the value at a place in its own run of `width` threads."""
+        rows = (
+            f"tl.reshape({self._writer.broadcast(tile, self._axes).text}, {[self._count // width, width]})"
+            for tile in (value, places)
+        )
+        return self._as_tile(f"tl.gather({', '.join(rows)}, 1)", value.dtype)

@@ -69,7 +69,10 @@ def constant(dtype: DType, value: float) -> Tile:
     return Tile(f"tl.full([], {text}, {type_name(dtype)})", dtype, literal=text if keeps_dtype else None)
 
 
-def reduction(op: str, dtype: DType, tensor: str, dimension: int) -> str:
+def reduction(op: str, dtype: DType, tensor: str, dimension: int, *, may_become_dot: bool) -> str:
+    if op == "add" and dtype.is_float and may_become_dot:
+        # Triton would turn a sum taken straight from a product of three dimensions into a TF32 dot.
+        tensor = f"({tensor}) + 0.0"
     if op == "add" or (op in ("min", "max") and not dtype.is_float):
         return f"tl.{'sum' if op == 'add' else op}({tensor}, {dimension})"
     return f"tl.reduce({tensor}, {dimension}, combine_{op})"
@@ -224,9 +227,6 @@ class Writer:
         dtype = tile.dtype
         for axis in reversed(self.tiling.tiled(set(axes) & set(tile.axes))):
             place, source = tile.axes.index(axis), tile.to(DType.INT32) if dtype is DType.BOOL else tile
-            if op == "add" and dtype.is_float and len(tile.axes) > 2:
-                # Triton would turn a sum taken straight from a product of three dimensions into a TF32 dot.
-                source = self.apply("add", source, 0)
-            text = reduction(op, dtype, source.text, place)
+            text = reduction(op, dtype, source.text, place, may_become_dot=len(tile.axes) > 2)
             tile = Tile(text, source.dtype, tile.axes[:place] + tile.axes[place + 1 :])
         return self.cast(tile, dtype) if dtype is DType.BOOL else tile

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import functools
 import math
+import operator
 import types
 from unittest import mock
 
@@ -46,7 +47,8 @@ class _Libdevice:
 
         def apply(*operands):
             tensors = [interpreter.interpreter_semantic.to_tensor(x) for x in operands]
-            result = function(*(x.handle.data.astype(np.float64) for x in tensors))
+            # Given one exponent for a whole array, NumPy takes short cuts that lose the sign of a zero.
+            result = function(*(x.astype(np.float64) for x in np.broadcast_arrays(*(x.handle.data for x in tensors))))
             dtype = tensors[0].dtype
             return _tensor(
                 result, tl.block_type(dtype, list(result.shape)) if any(x.type.is_block() for x in tensors) else dtype
@@ -143,13 +145,18 @@ _UPDATES = {
 _SHARED = _SharedMemory()
 
 
+def _sum(tile, axis):
+    """NumPy's own sum starts from +0.0, which a total of -0.0 does not survive."""
+    return _reduce(tile, axis, types.SimpleNamespace(fn=operator.add))
+
+
 @functools.cache
 def _functions(source):
-    source = source.replace("tl.range(", "range(").replace("tl.reduce(", "_reduce(")
+    source = source.replace("tl.range(", "range(").replace("tl.reduce(", "_reduce(").replace("tl.sum(", "_sum(")
     with mock.patch.object(triton, "jit", interpreter.InterpretedFunction):
         names = compiler.execute(source)
     # The interpreter patches those of Triton's modules that it finds among a function's globals.
-    names.update(libdevice=_Libdevice(), range=_range, _reduce=_reduce, _core=tl.core, **_SHARED.functions)
+    names.update(libdevice=_Libdevice(), range=_range, _reduce=_reduce, _sum=_sum, _core=tl.core, **_SHARED.functions)
     return names
 
 
