@@ -161,6 +161,8 @@ class Builder:
         return simpler or self.pure(op, operands, dtype, span)
 
     def cast(self, operand: Operand, dtype: DType, span: Span) -> Operand:
+        if operand.dtype is dtype:
+            return operand
         if isinstance(operand, ir.Const):
             return converted(operand, dtype)
         return self._simplified("cast", [operand], dtype, span, 0) or self.pure("cast", [operand], dtype, span)

@@ -17,7 +17,7 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.check.builder import zero
 from lanewise.core.diagnostics import Diagnostic, diagnose
 from lanewise.core.dtypes import DType
-from lanewise.core.folding import cast_constant, fold_in_width
+from lanewise.core.folding import converted, fold_in_width
 from lanewise.core.launch.reports import divergence
 from lanewise.core.ops import OPPOSITES
 from lanewise.core.passes.dead_code import without_dead_code
@@ -215,7 +215,7 @@ class _Block:
 def _folded(apply: ir.Apply, row: Column) -> Any:
     dtype = apply.result.dtype
     if apply.op == "cast":
-        result: Any = cast_constant(row[0] + 0, dtype).value
+        result: Any = converted(ir.Const.of(apply.operands[0].dtype, row[0]), dtype).value
     else:
         result = fold_in_width(apply.op, row, apply.operands[-1].dtype)
     return bool(result) if dtype is DType.BOOL else result if dtype.is_float else dtype.wrap(result)
