@@ -7,23 +7,19 @@ import numpy as np
 
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import LaunchError
+from lanewise.core.errors import LaunchError, PluginError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import HOST, Device, Geometry
 from lanewise.core.ops import ATOMICS
+from lanewise.core.passes.registry import LIFTED
 from lanewise.core.plugins.capabilities import COOPERATION, FEATURES, TRACE, derive
 from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Executable, Launcher
 from lanewise.core.serialise import dump_ir, load_ir
 from lanewise.simulator.lifted.engine import MOST_NESTED_LOOPS, Lifted
 from lanewise.simulator.memory import Placement
 from lanewise.simulator.reference import Reference
+from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import SPELLED, scalar
-
-
-class Settings(msgspec.Struct, frozen=True):
-    exact: bool
-    reference: bool
-    check: bool
 
 
 class Simulator:
@@ -31,12 +27,15 @@ class Simulator:
 
     capabilities = Capabilities(
         FEATURES | COOPERATION | {TRACE} | derive(DType, SPELLED, ATOMICS),
-        options={"reference": False, "check": True},
+        options={"reference": False, "check": True, "max_steps": 0},
         most_nested_loops=MOST_NESTED_LOOPS,
+        pipeline=LIFTED,
     )
 
     def lower(self, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:
         settings = msgspec.convert({"exact": specialisation.exact, **dict(specialisation.options)}, Settings)
+        if settings.max_steps < 0:
+            raise PluginError(f"the option `max_steps` of the backend `simulator` is negative: {settings.max_steps}")
         modules = Artifact(".ir.json", dump_ir(kernel.ir)), Artifact(".options.json", msgspec.json.encode(settings))
         return Artifacts("simulator", modules, ("numpy", "ml_dtypes"))
 
@@ -55,7 +54,7 @@ class Simulator:
         code, options = artifacts.modules
         kernel = load_ir(code.content)
         settings = msgspec.json.decode(options.content, type=Settings)
-        engine = Reference(kernel) if settings.reference else Lifted(kernel, exact=settings.exact)
+        engine = (Reference if settings.reference else Lifted)(kernel, settings)
         scalar_dtypes = [parameter.var.dtype for parameter in kernel.scalars]
 
         def prepare(geometry: Geometry) -> Launcher:

@@ -17,14 +17,14 @@ def combine(statement: ir.Combine, values: Values, *, in_order: bool) -> Values:
         return _doubling_scan(values) if in_order else np.add.accumulate(values, -1, values.dtype)
     if in_order:
         return _over_scope(statement, values, lambda part: _tree(op, part))
-    return _over_scope(statement, values, lambda part: op.reduce(part, -1, part.dtype, keepdims=True))
+    return _over_scope(statement, values, lambda part: op.reduce(part, -1, part.dtype, keepdims=True, initial=None))
 
 
 def shuffle(values: Values, lanes: Values) -> Values:
     threads = np.arange(values.shape[-1])
     sources = threads // ir.WARP * ir.WARP + lanes
     sources = np.where((lanes >= 0) & (lanes < ir.WARP) & (sources < len(threads)), sources, threads)
-    return values[..., sources.ravel()] if sources.size == len(threads) else np.take_along_axis(values, sources, -1)
+    return values.take(sources.ravel(), -1) if sources.size == len(threads) else np.take_along_axis(values, sources, -1)
 
 
 def stranded(meeting: ir.Meeting, present: Values) -> Values:

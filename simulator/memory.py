@@ -21,8 +21,7 @@ class Memory(NamedTuple):
 
     @staticmethod
     def zeros(dtype: np.dtype[np.generic], shape: Sequence[int]) -> "Memory":
-        strides = tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
-        return Memory(np.zeros(math.prod(shape), dtype), 0, tuple(shape), strides)
+        return Memory(np.zeros(math.prod(shape), dtype), 0, tuple(shape), _packed_strides(shape))
 
     def view(self, start: int, shape: Sequence[int], strides: Sequence[int]) -> Values:
         """`start` and `strides` count elements of `flat`."""
@@ -41,6 +40,15 @@ def offsets(start: int, index: Sequence[Values], strides: Sequence[int]) -> Valu
         term = term if stride == 1 else term * stride
         total = term if total is None else total + term
     return total
+
+
+def row_major(index: Sequence[Values], shape: Sequence[int]) -> Values:
+    """The numbers of some elements, whatever their array's strides."""
+    return offsets(0, index, _packed_strides(shape))
+
+
+def _packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
 
 def within(position: Values, extent: int) -> bool:

@@ -4,7 +4,7 @@ A branch or a loop holds only the lanes that are in it, so no other lane can loa
 element for each of those lanes, or is a scalar that they share.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -13,8 +13,14 @@ from lanewise.core import ir
 from lanewise.core.launch import reports
 from lanewise.core.launch.views import Geometry, Grid
 from lanewise.simulator import atomics, meetings
+from lanewise.simulator.checks import words
+from lanewise.simulator.checks.exits import Exit, Flow, exit_of, written_in_common
+from lanewise.simulator.checks.monitor import Checks, Monitor
+from lanewise.simulator.checks.sites import Site
+from lanewise.simulator.checks.watchdog import Sample, Watchdog
 from lanewise.simulator.lifetimes import Lifetimes, Usage, lifetimes, variables
-from lanewise.simulator.memory import Memory, offsets, outside, within
+from lanewise.simulator.memory import Memory, offsets, outside, row_major, within
+from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import Values, bits_of, numpy_dtype, scalar, spelling
 from lanewise.simulator.threads import Box, Boxes, Halt, Run, Threads, Transcript, consecutive_box, run_boxes
 
@@ -23,8 +29,12 @@ _VALUE_BYTES = 6 << 20
 
 
 class Reference:
-    def __init__(self, kernel: ir.Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: ir.Kernel, settings: Settings) -> None:
+        self.kernel, self.max_steps = kernel, settings.max_steps
+        self._checks = Checks(kernel) if settings.check else None
+        loops, written = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Loop)), written_in_common(kernel)
+        self.exits = {id(loop): _exit(loop, written) for loop in loops}
+        self.gauges = {id(gauge) for exit in self.exits.values() for gauge in exit.gauges}
         self.threads = Threads(kernel)
         self.lifetimes: dict[int, Lifetimes] = {}  # by the identity of a block
         peak = self._study(kernel.body).peak
@@ -55,14 +65,54 @@ class Reference:
             memories = {array.name: memory for array, memory in zip(self.kernel.tensors, tensors, strict=True)}
             arguments = {parameter.var: value for parameter, value in zip(self.kernel.scalars, scalars, strict=True)}
             transcript = Transcript(self.kernel.traced)
+            shapes = {name: memory.shape for name, memory in memories.items()}
+            monitor = self._checks.monitor(boxes, shapes, self._checks.tensors) if self._checks else None
 
             def run_box(box: Box) -> None:
-                interpreter = _Interpreter(self, geometry.grid, box, dict(memories), transcript)
+                interpreter = _Interpreter(self, geometry.grid, box, dict(memories), transcript, monitor)
                 interpreter.block(self.kernel.body, _Lanes(np.arange(interpreter.width), dict(arguments)))
 
-            run_boxes(boxes, transcript, run_box)
+            run_boxes(boxes, transcript, monitor.watching(run_box) if monitor else run_box)
 
         return run
+
+
+def _exit(loop: ir.Loop, written: frozenset[str]) -> Exit:
+    carried = dict(zip(loop.carried, loop.body.yields, strict=True))
+    counted = {loop.counter.index: loop.counter.index} if loop.counter else {}
+    return exit_of(loop.span, loop.until, {**carried, **counted}, _flows(loop.body, (), inner=False), written)
+
+
+def _flows(block: ir.Block, conditions: tuple[ir.Operand, ...], *, inner: bool) -> Iterator[Flow]:
+    for statement in block.statements:
+        inputs = ir.operands(statement)
+        if isinstance(statement, ir.If):
+            for branch in (statement.then, statement.otherwise):
+                yield from _flows(branch, (*conditions, statement.condition), inner=inner)
+            for result, *choices in zip(
+                statement.results, statement.then.yields, statement.otherwise.yields, strict=True
+            ):
+                yield Flow([result], (statement.condition, *choices), None, inner)
+        elif isinstance(statement, ir.Loop):
+            index = [statement.counter.index] if statement.counter else []
+            yield Flow([*statement.results, *statement.carried, *index], inputs, None, in_inner_loop=True)
+            yield from _flows(statement.body, (*conditions, *inputs), inner=True)
+        else:
+            writes = isinstance(statement, ir.Store | ir.Atomic)
+            yield Flow(ir.results(statement), (*inputs, *conditions) if writes else inputs, statement, inner)
+
+
+class _Touch(NamedTuple):
+    """See `Touch`. No block stands for another."""
+
+    site: Site
+    elements: Values
+    lanes: Values
+    nbytes: int
+    pattern: None = None
+
+    def pairs(self, *, one_block: bool) -> tuple[Values, Values]:
+        return self.elements, self.lanes
 
 
 class _Lanes(NamedTuple):
@@ -98,9 +148,17 @@ class _Interpreter:
     """Runs one box. A private array has a last dimension for the box's lanes, and a shared one for its blocks."""
 
     def __init__(
-        self, engine: Reference, grid: Grid, box: Box, memories: dict[str, Memory], transcript: Transcript
+        self,
+        engine: Reference,
+        grid: Grid,
+        box: Box,
+        memories: dict[str, Memory],
+        transcript: Transcript,
+        monitor: Monitor | None,
     ) -> None:
         self.engine, self.grid, self.box, self.memories, self.transcript = engine, grid, box, memories, transcript
+        self.monitor = monitor
+        self.gauged: dict[int, tuple[Values, list[Values]]] = {}  # each gauge's latest lanes and operands
         self.width = box.block_count * box.block_size
         self.ids = box.all_ids()
         self.owners: dict[str, int] = {}  # how many lanes have each copy of an allocated array in common
@@ -110,6 +168,8 @@ class _Interpreter:
 
     def block(self, block: ir.Block, lanes: _Lanes) -> list[Values]:
         for statement, dying in zip(block.statements, self.engine.lifetimes[id(block)].dying, strict=True):
+            if id(statement) in self.engine.gauges:
+                self.gauged[id(statement)] = lanes.numbers, list(map(lanes.read, ir.operands(statement)))
             lanes.values.update(zip(ir.results(statement), self._statement(statement, lanes), strict=True))
             for var in dying:
                 del lanes.values[var]
@@ -125,6 +185,8 @@ class _Interpreter:
                 return [np.int32(self.memories[name].shape[dimension])]
             case ir.Allocate(array):
                 self._allocate(array, 1)
+                if self.monitor:
+                    self.monitor.allocate(array.name, self.width)
             case ir.Load():
                 flat, where = self._locate(statement, lanes)
                 return [flat[where]]
@@ -172,9 +234,23 @@ class _Interpreter:
             place = strays[self.box.place_of_lowest(lanes.numbers[strays])]
             lane, element = lanes.numbers[place], [int(_pick(position, place)) for position in index]
             raise Halt(self.box.thread(lane), reports.out_of_bounds(access, self.box.name(lane), element, shape))
+        if self.monitor and access.array in self.monitor.shapes:
+            self._report(self.monitor, access, lanes.spread(row_major(index, shape)), lanes.numbers)
         if access.array in self.owners:
             index.append(lanes.numbers // self.owners[access.array])
         return memory.flat, offsets(memory.origin, index, memory.strides)
+
+    def _report(self, monitor: Monitor, access: ir.Access, elements: Values, lanes: Values) -> None:
+        site = monitor.sites.of(access)
+        if access.array not in self.owners or monitor.sites.allocated[access.array].space == "shared":
+            monitor.touch(_Touch(site, elements, lanes, elements.nbytes + lanes.nbytes))
+        if access.array in self.owners:
+            marks, owners = monitor.marks[access.array], lanes // self.owners[access.array]
+            if not site.reads:
+                marks.set(elements, owners)
+            elif (unset := marks.unset(elements, owners)).any():
+                element = int(elements[unset][self.box.place_of_lowest(lanes[unset])])
+                monitor.read_unset(site, element, lanes[unset & (elements == element)])
 
     def _meet(self, meeting: ir.Meeting, lanes: _Lanes) -> Sequence[Values]:
         def by_block(value: Values) -> Values:
@@ -189,6 +265,8 @@ class _Interpreter:
         if meetings.stranded(meeting, present).any():
             raise meetings.divergence(meeting, self.box, present, ways_of)
         if isinstance(meeting, ir.Barrier):
+            if self.monitor:
+                self.monitor.barrier(meeting, present[:, 0])
             return ()
         values = by_block(lanes.read(meeting.value))
         if isinstance(meeting, ir.Combine):
@@ -228,7 +306,8 @@ class _Interpreter:
             start, stop, step = map(outer.read, (counter.start, counter.stop, counter.step))
             trips = _trip_count(start, stop, step)
             lanes.values[counter.index], step = start, step.astype(start.dtype)
-        iteration = 0
+        exit, iteration = self.engine.exits[id(loop)], 0
+        watchdog = Watchdog(exit, self.engine.max_steps, int(trips.max()) if counter else None, self.memories)
         while True:
             if counter:
                 done = done | (trips == iteration)
@@ -240,9 +319,25 @@ class _Interpreter:
                     return results
                 lanes = lanes.only(staying, visible)
                 places, trips, step = places[staying], _pick(trips, staying), _pick(step, staying)
+            if iteration >= watchdog.due:
+                self._enforce(watchdog, exit, iteration, lanes)
             yields = self._enter(loop, loop.body, lanes)
             done = lanes.read(loop.until) if loop.until else np.False_
             lanes.values.update(zip(loop.carried, yields, strict=True))
             if counter:
                 lanes.values[counter.index] = lanes.values[counter.index] + step
             iteration += 1
+
+    def _enforce(self, watchdog: Watchdog, exit: Exit, steps: int, lanes: _Lanes) -> None:
+        def operands_of(gauge: ir.Statement) -> list[float] | None:
+            numbers, operands = self.gauged.get(id(gauge), (lanes.numbers[:0], []))
+            places = np.flatnonzero(numbers == lanes.numbers[0])
+            return [_pick(operand, places[0]).item() for operand in operands] if len(places) else None
+
+        def sample() -> Sample:
+            return Sample(list(map(lanes.read, exit.state)), list(map(operands_of, exit.gauges)))
+
+        if finding := watchdog.look(steps, len(lanes.numbers), sample):
+            lane = self.box.lowest(lanes.numbers)
+            fault = words.step_limit(exit.span, self.box.name(lane), finding, exit.awaited)
+            raise Halt(self.box.thread(lane), fault, final=True)

@@ -52,7 +52,8 @@ class Threads:
 
 
 def _bytes(arrays: Sequence[ir.Array]) -> int:
-    return sum(math.prod(array.fixed_shape) * array.dtype.itemsize for array in arrays)
+    """A shared element counts as a wide one, to leave room for its shadow."""
+    return sum(math.prod(x.fixed_shape) * (8 if x.space == "shared" else x.dtype.itemsize) for x in arrays)
 
 
 def _retries(loop: ir.Loop) -> bool:

@@ -80,6 +80,12 @@ def counting(dtype: DType, start: int, dimension: int, extent: int, rank: int) -
     return Affine(dtype, start, steps, along(dimension, extent, rank), start, start + extent - 1)
 
 
+def shifted(a: Values, shift: int) -> Values:
+    if type(a) is not Affine:
+        return a + shift
+    return _checked(Affine(a.dtype, a.base + shift, a.steps, a.shape, a.low + shift, a.high + shift))
+
+
 def crop(value: Values, window: Window) -> Values:
     if type(value) is Affine:
         base = value.base + sum(step * start for step, (start, _) in zip(value.steps, window, strict=True))
@@ -109,8 +115,7 @@ def _sum(a: Values, b: Values, sign: int) -> Values:
         return linear(a.dtype, a.base + sign * b.base, steps, list(map(max, a.shape, b.shape)))
     if b.ndim:
         return None
-    shift = sign * int(b)
-    return _checked(Affine(a.dtype, a.base + shift, a.steps, a.shape, a.low + shift, a.high + shift))
+    return shifted(a, sign * int(b))
 
 
 def _scaled(a: Affine, factor: int) -> Values:

@@ -1,7 +1,7 @@
 """Turns a lifted program into closures over numbered slots, once, so that a tile pays for no dispatch."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -9,17 +9,20 @@ import numpy as np
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
+from lanewise.core.launch.views import Grid
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Axes, Body, Carried, Effect, Program, Reduction, Repeat, Step, Sweep
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import Axes, Body, Carried, Effect, Mask, Meet, Program, Reduction, Repeat, Step, Sweep
 from lanewise.core.ops import OPS
+from lanewise.simulator.checks.exits import Exit, exit_of, written_in_common
+from lanewise.simulator.checks.monitor import Checks
 from lanewise.simulator.lifetimes import Usage, lifetimes, variables
-from lanewise.simulator.lifted import effects, pure
+from lanewise.simulator.lifted import blocks, effects, pure, watching
 from lanewise.simulator.lifted.affine import linear
-from lanewise.simulator.lifted.loops import Carry, DivergentLoop, SerialLoop, SweepLoop, Total
-from lanewise.simulator.lifted.tile import Action, Tile
-from lanewise.simulator.lifted.tiling import diverging_axes
+from lanewise.simulator.lifted.loops import Carry, DivergentLoop, Limit, MaskedLoop, SerialLoop, SweepLoop, Total
+from lanewise.simulator.lifted.tile import Action, Slots, Tile
+from lanewise.simulator.lifted.tiling import packed_axes
 from lanewise.simulator.memory import Memory
+from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
 
 
@@ -37,40 +40,59 @@ class _Compiled(NamedTuple):
 
 
 class Code:
-    """A compiled program. A launch fills a copy of `constants` with its scalars, and runs `prologue` on it once.
+    """A compiled program. A launch calls `start` once, and then `run` for each tile.
 
-    The prologue computes all that follows from extents and scalars alone, such as the `counts` of most sweeps.
+    `start` computes all that follows from extents and scalars alone, such as the `counts` of most sweeps.
     """
 
-    def __init__(self, program: Program, *, exact: bool) -> None:
-        self._program, self._exact = program, exact
+    def __init__(self, program: Program, settings: Settings, checks: Checks | None) -> None:
+        self._program, self._settings, self._checks = program, settings, checks
+        self._shared = {array.name for array in program.kernel.shared}
+        self._written = written_in_common(program.kernel)
         self._slots: dict[Operand, int] = {}
-        self.constants: list[Values] = []
-        self.scalars = self._all(parameter.var for parameter in program.kernel.scalars)
+        self._constants: list[Values] = []
+        self._scalars = self._all(parameter.var for parameter in program.kernel.scalars)
 
         steps = list(form.walk(program.body))
         self._per_launch: set[Operand] = {parameter.var for parameter in program.kernel.scalars}
-        self.prologue: list[Action] = []
+        self._queries: list[tuple[int, ir.Position | ir.Extent]] = []
+        self._prologue: list[Callable[[Slots], None]] = []
         self._owned = _owned_values(steps)
         for step in steps:
             if isinstance(step, ir.Pure) and not program.axes(step.result) and self._known(ir.operands(step)):
                 self._per_launch.add(step.result)
-                self.prologue.append(self._pure(step, ()))
+                if isinstance(step, ir.Apply):
+                    self._prologue.append(self._apply(step, ()))
+                else:
+                    self._queries.append((self._slot(step.result), step))
         self.counts = {s.axis: self._slot(s.count) for s in steps if isinstance(s, Sweep) and self._known([s.count])}
 
         # A private array has a last dimension for the lanes, and a variable of the engine's own to index it.
         allocations = (step for step in steps if isinstance(step, ir.Allocate))
         self._lane_numbers = {step.array.name: Var(-n, DType.INT32) for n, step in enumerate(allocations, start=1)}
-        self.run, usage = self._body(program.body, (), _Nesting(GRID))
+        self._masks_in_common = _masks_in_common(steps)
+        self.run, usage = self._body(program.body, (), _Nesting(program.grid))
         self.peak = usage.peak
+
+    def start(self, scalars: Sequence[Values], grid: Grid, shapes: Mapping[str, Sequence[int]]) -> list[Values]:
+        slots = Slots(self._constants.copy())
+        for slot, value in zip(self._scalars, scalars, strict=True):
+            slots.values[slot] = value
+        for slot, query in self._queries:
+            slots.values[slot] = np.int32(
+                shapes[query.array][query.dimension] if isinstance(query, ir.Extent) else grid[query.axis]
+            )
+        for action in self._prologue:
+            action(slots)
+        return slots.values
 
     def _known(self, operands: Iterable[Operand]) -> bool:
         return all(isinstance(operand, Const) or operand in self._per_launch for operand in operands)
 
     def _slot(self, operand: Operand) -> int:
         if operand not in self._slots:
-            self._slots[operand] = len(self.constants)
-            self.constants.append(scalar(operand.dtype, operand.value) if isinstance(operand, Const) else None)
+            self._slots[operand] = len(self._constants)
+            self._constants.append(scalar(operand.dtype, operand.value) if isinstance(operand, Const) else None)
         return self._slots[operand]
 
     def _all(self, operands: Iterable[Operand]) -> tuple[int, ...]:
@@ -88,12 +110,7 @@ class Code:
         lives = lifetimes(usages, kept)
         actions = []
         for step, dying in zip(steps, lives.dying, strict=True):
-            if isinstance(step, Sweep | Repeat):
-                action = loops[id(step)].run
-            elif isinstance(step, Effect):
-                action = self._effect(step, nesting)
-            else:
-                action = self._allocate(step) if isinstance(step, ir.Allocate) else self._pure(step, dying)
+            action = loops[id(step)].run if isinstance(step, Sweep | Repeat) else self._action(step, dying, nesting)
             actions.append((action, self._all(dying)))
 
         def run(tile: Tile) -> None:
@@ -117,21 +134,39 @@ class Code:
         lane = self._lane_numbers.get(statement.array)
         return (*statement.index, lane) if lane else statement.index
 
-    def _pure(self, step: ir.Pure, dying: Sequence[Var]) -> Action:
-        result = self._slot(step.result)
-        if isinstance(step, ir.Apply):
-            spare = next((self._slot(x) for x in step.operands if x in dying and x in self._owned), None)
-            return pure.apply(step, result, self._all(step.operands), spare)
+    def _action(self, step: ir.Pure | ir.Allocate | Effect | Meet, dying: Sequence[Var], nesting: _Nesting) -> Action:
+        match step:
+            case ir.Apply():
+                return self._apply(step, dying)
+            case ir.Position() | ir.Extent():
+                return self._coordinate(step)
+            case ir.Allocate():
+                return self._allocate(step)
+            case Effect():
+                return self._effect(step, nesting)
+            case Meet(statement, mask, way):
+                slots = (
+                    self._all(mask),
+                    self._slot(way),
+                    self._all(ir.operands(statement)),
+                    self._all(ir.results(statement)),
+                )
+                return blocks.meet(step, *slots, exact=self._settings.exact)
+            case _:
+                assert_never(step)
 
-        def query(tile: Tile) -> None:
-            if isinstance(step, ir.Extent):
-                tile.values[result] = np.int32(tile.memories[step.array].shape[step.dimension])
-            elif step.query == "grid_size":
-                tile.values[result] = np.int32(tile.grid[step.axis])
-            else:
-                tile.values[result] = tile.coordinates[step.axis]
+    def _apply(self, step: ir.Apply, dying: Sequence[Var]) -> Callable[[Slots], None]:
+        spare = next((self._slot(x) for x in step.operands if x in dying and x in self._owned), None)
+        return pure.apply(step, self._slot(step.result), self._all(step.operands), spare)
 
-        return query
+    def _coordinate(self, step: ir.Position | ir.Extent) -> Action:
+        result, axis = self._slot(step.result), form.axis_of(step) if isinstance(step, ir.Position) else None
+        assert axis is not None, "the launch settles every other query"
+
+        def coordinate(tile: Tile) -> None:
+            tile.values[result] = tile.lanes.coordinates[axis]
+
+        return coordinate
 
     def _allocate(self, step: ir.Allocate) -> Action:
         name, dtype, shape = step.array.name, numpy_dtype(step.array.dtype), step.array.fixed_shape
@@ -141,6 +176,8 @@ class Code:
             tile.memories[name] = Memory.zeros(dtype, (*shape, math.prod(tile.shape)))
             steps = [math.prod(tile.shape[dimension + 1 :]) for dimension in range(len(tile.shape))]
             tile.values[lane_number] = linear(DType.INT32, 0, steps, tile.shape)
+            if tile.monitor:
+                tile.monitor.allocate(name, math.prod(tile.shape))
 
         return allocate
 
@@ -149,17 +186,39 @@ class Code:
         index, results = self._all(self._index(statement)), self._all(ir.results(statement))
         operands = self._all(ir.operands(statement)[len(statement.index) if isinstance(statement, ir.Access) else 0 :])
         unspecified = scalar(statement.result.dtype, 0) if isinstance(statement, ir.Load | ir.Atomic) else None
-        perform = effects.performer(effect, exact=self._exact, invariant=effect.site in nesting.invariant_sites)
+        perform = effects.performer(
+            effect, exact=self._settings.exact, invariant=effect.site in nesting.invariant_sites
+        )
+        if isinstance(statement, ir.Access) and statement.array in self._shared:
+            perform = blocks.in_own_block(statement, perform)
+        watch = self._watcher(statement, effect.mask) if isinstance(statement, ir.Access) else None
 
         def run(tile: Tile) -> None:
             values, terms = tile.values, tile.terms(mask)
             found = unspecified
             if terms is not None:
-                found = perform(tile, terms, [values[slot] for slot in index], *[values[slot] for slot in operands])
+                positions = [values[slot] for slot in index]
+                found = perform(tile, terms, positions, *[values[slot] for slot in operands])
+                if watch and tile.monitor:
+                    watch(tile, tile.monitor, terms, positions)
             for slot in results:
                 values[slot] = found
 
         return run
+
+    def _watcher(self, access: ir.Access, mask: Mask) -> watching.Watcher | None:
+        if self._checks is None:
+            return None
+        site = self._checks.sites.of(access)
+        if access.array in self._shared:
+            return watching.shared_watcher(site)
+        if access.array in self._lane_numbers:
+            return watching.private_watcher(site, self._all(set(mask) - self._masks_in_common[access.array]))
+        return watching.tensor_watcher(site) if access.array in self._checks.tensors else None
+
+    def _limit(self, exit: Exit) -> Limit:
+        gauges = tuple(self._all(ir.operands(gauge)) for gauge in exit.gauges)
+        return Limit(exit, self._settings.max_steps, self._all(exit.state), gauges)
 
     def _loop(self, loop: Sweep | Repeat, nesting: _Nesting) -> _Compiled:
         match loop:
@@ -178,7 +237,8 @@ class Code:
         parts = [part for reduction in sweep.reductions for part in reduction.factors or (reduction.term,)]
         body, usage = self._body(sweep.body, parts, nesting._replace(outer=nesting.outer | {sweep.axis}))
         index, count, totals = self._slot(sweep.index), self._slot(sweep.count), map(self._total, sweep.reductions)
-        loop = SweepLoop(sweep.axis, index, sweep.index.dtype, count, self._all(sweep.mask), body, tuple(totals))
+        mask, limit = self._all(sweep.mask), self._limit(Exit(sweep.span))
+        loop = SweepLoop(sweep.axis, index, sweep.index.dtype, count, mask, body, tuple(totals), limit)
         return _Compiled(loop, usage)
 
     def _total(self, reduction: Reduction) -> Total:
@@ -193,20 +253,36 @@ class Code:
         return Carry(current, initial, following, result, carried.result.dtype, self._program.axes(carried.result))
 
     def _repeat(self, repeat: Repeat, nesting: _Nesting) -> _Compiled:
-        axes = self._program.axes
-        if axes(repeat.live):
-            packed = nesting.packed | diverging_axes(self._program, repeat, nesting.outer)
-            nesting = _Nesting(nesting.outer, packed, _invariant_sites(repeat))
-        body, usage = self._body(repeat.body, (repeat.until, *(each.next for each in repeat.carried)), nesting)
+        live_axes, packed = self._program.axes(repeat.live), packed_axes(self._program, repeat, nesting.outer)
+        if packed:
+            nesting = _Nesting(nesting.outer, nesting.packed | packed, _invariant_sites(repeat))
+        following = {each.current: each.next for each in repeat.carried}
+        changing = {**following, repeat.index: repeat.index} if repeat.count else following
+        exit = exit_of(repeat.span, repeat.until, changing, watching.flows(repeat.body), self._written)
+        gauged = (operand for gauge in exit.gauges for operand in ir.operands(gauge))
+        body, usage = self._body(repeat.body, (repeat.until, *following.values(), *gauged), nesting)
         carried = tuple(map(self._carry, repeat.carried))
         count, until = (self._slot(x) if x else None for x in (repeat.count, repeat.until))
-        index, live = self._slot(repeat.index), self._slot(repeat.live)
-        loop = SerialLoop(index, repeat.index.dtype, count, until, live, self._all(repeat.mask), carried, body)
-        if not axes(repeat.live):
-            return _Compiled(loop, usage)
-        free = self._all(usage.reads.difference(form.defines(repeat)) | self._per_tile([repeat.count]))
+        index, live, mask = self._slot(repeat.index), self._slot(repeat.live), self._all(repeat.mask)
+        loop = SerialLoop(index, repeat.index.dtype, count, until, live, mask, carried, body, self._limit(exit))
+        if not packed:
+            return _Compiled(MaskedLoop(loop, live_axes) if live_axes else loop, usage)
+        free = self._all(usage.reads.difference(form.defines(repeat)) | self._per_tile([repeat.count, *repeat.mask]))
         usage = usage._replace(peak=usage.peak + len(nesting.invariant_sites))
-        return _Compiled(DivergentLoop(loop, axes(repeat.live), nesting.packed, free), usage)
+        return _Compiled(DivergentLoop(loop, live_axes, nesting.packed, free), usage)
+
+
+def _masks_in_common(steps: Sequence[Step]) -> dict[str, set[Var]]:
+    """For each private array, the terms that mask every access to it and that are settled before it is allocated."""
+    places = {var: place for place, step in enumerate(steps) for var in form.defines(step)}
+    allocated = {step.array.name: place for place, step in enumerate(steps) if isinstance(step, ir.Allocate)}
+    common: dict[str, set[Var]] = {}
+    for step in steps:
+        if isinstance(step, Effect) and isinstance(step.statement, ir.Access) and step.statement.array in allocated:
+            name = step.statement.array
+            earlier = {term for term in step.mask if places.get(term, -1) < allocated[name]}
+            common[name] = common.get(name, earlier) & earlier
+    return common
 
 
 def _invariant_sites(loop: Repeat) -> frozenset[int]:
@@ -223,7 +299,7 @@ def _owned_values(steps: Sequence[Step]) -> set[Operand]:
     fresh: set[Operand] = set()
     shared: set[Operand] = set()
     for step in steps:
-        if isinstance(step, Repeat) or (isinstance(step, ir.Apply) and pure.may_share_memory(step)):
+        if isinstance(step, Repeat | Meet) or (isinstance(step, ir.Apply) and pure.may_share_memory(step)):
             shared.update(form.reads(step))
         elif isinstance(step, ir.Apply) and step.result.dtype.is_float:
             fresh.add(step.result)

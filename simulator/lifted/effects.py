@@ -13,13 +13,14 @@ from lanewise.core.lift.form import Effect
 from lanewise.core.ops import OPS
 from lanewise.simulator import atomics
 from lanewise.simulator.lifted.affine import Affine, bounds, crop, dense, reach
-from lanewise.simulator.lifted.masks import Terms, any_lane, conjunction, flattened, joint_shape, narrow, terms_of
+from lanewise.simulator.lifted.masks import Terms, any_lane, conjunction, joint_shape, narrow, selected, terms_of
 from lanewise.simulator.lifted.tile import Tile
 from lanewise.simulator.memory import Memory, offsets, outside, within
 from lanewise.simulator.spellings import UFUNCS, Values, bits_of, scalar
 
 Index = Sequence[Values]
 
+_MOST_DIMENSIONS = 64
 _SHORTEST_ROW = 4
 """Copying whole rows beats gathering their elements from this length on."""
 
@@ -63,7 +64,7 @@ def _load(access: ir.Load, site: int | None, tile: Tile, terms: Terms, index: In
                 tile.gathered[site] = found
             return found
     if view.size == 1:
-        return view.flat[0]
+        return view.ravel()[0]
     return view.copy("K") if unstable else view
 
 
@@ -82,13 +83,13 @@ def _store(access: ir.Store, tile: Tile, terms: Terms, index: Index, value: Valu
             np.copyto(view, boxed_value, where=conjunction(rest) if rest else True)
             return
     where = _locate(tile, access, index, terms)
-    _, (where, value) = _selected(joint_shape(rank, where, value, *terms), terms, [where, value])
+    _, (where, value) = selected(joint_shape(rank, where, value, *terms), terms, [where, value])
     memory.flat[where] = value
 
 
 def _fetch_and_update(access: ir.Atomic, tile: Tile, terms: Terms, index: Index, *operands: Values) -> Values:
     flat, shape = tile.memories[access.array].flat, tuple(tile.shape)
-    chosen, (where, *values) = _selected(shape, terms, [_locate(tile, access, index, terms), *map(dense, operands)])
+    chosen, (where, *values) = selected(shape, terms, [_locate(tile, access, index, terms), *map(dense, operands)])
     old = np.zeros(math.prod(shape), flat.dtype)
     if where.size:
         old[chosen] = atomics.fetch_and_update(access.op, flat, where, values)
@@ -117,7 +118,7 @@ def _combine_and_update(access: ir.Atomic, tile: Tile, terms: Terms, index: Inde
 
 
 def _update_lanes(access: ir.Atomic, tile: Tile, shape: tuple[int, ...], terms: Terms, values: Index) -> None:
-    _, (where, *operands) = _selected(shape, terms, values)
+    _, (where, *operands) = selected(shape, terms, values)
     if where.size:
         atomics.update(access.op, tile.memories[access.array].flat, where, operands)
 
@@ -130,16 +131,12 @@ def _check(statement: ir.Check, tile: Tile, terms: Terms, index: Index, conditio
 
 
 def _print(statement: ir.Print, tile: Tile, terms: Terms, index: Index, *operands: Values) -> None:
+    if not any_lane(terms):
+        return
     shape = tuple(tile.shape)
-    columns = [np.broadcast_to(dense(value), shape) for value in (*tile.coordinates, *operands)]
-    _, columns = _selected(shape, terms, columns)
+    columns = [np.broadcast_to(dense(value), shape) for value in (*tile.lanes.ids(), *operands)]
+    _, columns = selected(shape, terms, columns)
     tile.transcript.add(statement, columns[: ir.GRID_AXES], columns[ir.GRID_AXES :])
-
-
-def _selected(shape: tuple[int, ...], terms: Terms, values: Sequence[Values]) -> tuple[Values, list[Values]]:
-    """The lanes of a mask, and each value's elements in them. A scalar stays one, unless it is the first value."""
-    chosen = np.flatnonzero(flattened(conjunction(terms), shape)) if terms else slice(None)
-    return chosen, [flattened(x, shape)[chosen] if x.ndim or not n else x for n, x in enumerate(values)]
 
 
 def _strided(memory: Memory, index: Index, rank: int) -> tuple[int, list[int], Sequence[int]]:
@@ -192,7 +189,12 @@ def _gather(memory: Memory, index: Index, rank: int) -> Values:
     irregular = [(x, stride) for x, stride in zip(index, memory.strides, strict=True) if bounds(x) is None]
     arrays, strides = [x for x, _ in irregular], [stride for _, stride in irregular]
     outer = joint_shape(rank, *arrays)
-    if not arrays or math.prod(shape) < _SHORTEST_ROW or max(map(min, outer, shape)) > 1:
+    if (
+        not arrays
+        or math.prod(shape) < _SHORTEST_ROW
+        or max(map(min, outer, shape)) > 1
+        or 2 * rank >= _MOST_DIMENSIONS
+    ):
         return memory.flat[offsets(memory.origin, list(map(dense, index)), memory.strides)]
     # The arrays choose rows, and the affine parts run along them.
     below, above = reach(steps, shape)
@@ -211,7 +213,7 @@ def _check_bounds(tile: Tile, access: ir.Access, index: Index, terms: Terms) -> 
         if not (ends[0] >= 0 and ends[1] < extent if ends else within(position, extent)):
             strays[dimension] = outside(dense(position), extent)
     if any(any_lane(terms_of([lanes, *terms])) for lanes in strays.values()):
-        rank = len(access.index)  # a private array has one more dimension, for the lanes
+        rank = len(access.index)  # an allocated array has more dimensions, for its copies
         faulting = terms_of([reduce(np.logical_or, strays.values()), *terms]) or []
         raise tile.halt(faulting, index[:rank], partial(reports.out_of_bounds, access, shape=shape[:rank]))
     return strays

@@ -8,8 +8,13 @@ import numpy as np
 
 from lanewise.core.dtypes import DType
 from lanewise.core.lift.form import Axes
+from lanewise.simulator.checks import words
+from lanewise.simulator.checks.exits import Exit
+from lanewise.simulator.checks.watchdog import Sample, Watchdog
 from lanewise.simulator.lifted.affine import along, counting, dense
-from lanewise.simulator.lifted.masks import among, any_lane, flattened, joint_shape, project
+from lanewise.simulator.lifted.lanes import Lanes
+from lanewise.simulator.lifted.masks import Terms, among, any_lane, flattened, joint_shape, project, terms_of
+from lanewise.simulator.lifted.pure import select
 from lanewise.simulator.lifted.tile import Action, Tile
 from lanewise.simulator.spellings import Values, numpy_dtype, scalar
 
@@ -73,6 +78,34 @@ def _for_blas(matrices: Values) -> Values:
 
 
 @dataclass(frozen=True, slots=True)
+class Limit:
+    """What a loop's watchdog needs. `state` and `gauges` hold the slots of what the exit names so."""
+
+    exit: Exit
+    max_steps: int
+    state: tuple[int, ...]
+    gauges: tuple[tuple[int, ...], ...]
+
+    def watchdog(self, tile: Tile, count: int | None) -> Watchdog:
+        return Watchdog(self.exit, self.max_steps, count, tile.memories)
+
+    def enforce(self, watchdog: Watchdog, tile: Tile, steps: int, live: Values, terms: Terms) -> None:
+        """`live` has the lanes that go on, as far as they differ."""
+
+        def sample() -> Sample:
+            def of_live(slot: int) -> Values:
+                value, mask = np.broadcast_arrays(dense(tile.values[slot]), live)
+                return value[mask]
+
+            operands = [[of_live(slot)[0].item() for slot in gauge] for gauge in self.gauges]
+            return Sample(list(map(of_live, self.state)), operands)
+
+        if finding := watchdog.look(steps, int(np.count_nonzero(live)), sample):
+            lanes, (span, *_, awaited) = terms_of([live, *terms]) or [], self.exit
+            raise tile.halt(lanes, (), lambda thread, _: words.step_limit(span, thread, finding, awaited), final=True)
+
+
+@dataclass(frozen=True, slots=True)
 class SweepLoop:
     axis: int
     index: int
@@ -81,6 +114,7 @@ class SweepLoop:
     mask: tuple[int, ...]
     body: Action
     totals: tuple[Total, ...]
+    limit: Limit
 
     def __call__(self, tile: Tile) -> None:
         values, terms = tile.values, tile.terms(self.mask)
@@ -91,18 +125,24 @@ class SweepLoop:
         dimension, chunk = tile.dimensions[self.axis], tile.chunks[self.axis]
         for total in self.totals:
             values[total.result] = total.identity
+        watchdog = self.limit.watchdog(tile, count)
         for start in range(0, count, chunk):
-            tile.shape[dimension] = extent = min(chunk, count - start)
+            extent = min(chunk, count - start)
+            if start + extent > watchdog.due:
+                self.limit.enforce(
+                    watchdog, tile, start + extent, dense(values[self.count]) > watchdog.due, terms or []
+                )
+            tile.shape[dimension] = extent
             values[self.index] = counting(self.index_dtype, start, dimension, extent, len(tile.shape))
-            tile.coordinates.append(values[self.index])
+            tile.iterations.append(values[self.index])
             self.body(tile)
-            tile.coordinates.pop()
+            tile.iterations.pop()
             for total in self.totals:
                 values[total.result] = total.combine(values[total.result], total.of_chunk(tile, dimension))
         tile.shape[dimension] = 1
         for total in self.totals:
             if values[total.result].size == 1:  # a scalar keeps the indices made from it affine
-                values[total.result] = values[total.result].flat[0]
+                values[total.result] = values[total.result].ravel()[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,21 +169,49 @@ class SerialLoop:
     mask: tuple[int, ...]
     carried: tuple[Carry, ...]
     body: Action
+    limit: Limit
 
     def __call__(self, tile: Tile) -> None:
-        values = tile.values
+        values, terms = tile.values, tile.terms(self.mask)
         self.begin(values)
-        if any_lane(tile.terms(self.mask)):
-            values[self.live] = np.True_
-            for iteration in itertools.count() if self.count is None else range(int(values[self.count].flat[0])):
+        if any_lane(terms):
+            values[self.live], count = np.True_, self.most_iterations(values)
+            watchdog = self.limit.watchdog(tile, count)
+            for iteration in itertools.count() if count is None else range(count):
+                if iteration >= watchdog.due:
+                    self.limit.enforce(watchdog, tile, iteration, np.True_, terms or [])
                 if self.iterate(tile, iteration):
                     break
+        self.end(values)
+
+    def end(self, values: list[Values]) -> None:
         for carry in self.carried:
             values[carry.result] = values[carry.current]
 
     def begin(self, values: list[Values]) -> None:
         for carry in self.carried:
             values[carry.current] = values[carry.initial]
+
+    def most_iterations(self, values: list[Values], live: Values = np.True_) -> int | None:
+        if self.count is None:
+            return None
+        counts = dense(values[self.count])
+        return int(np.where(live, counts, 0).max() if counts.ndim else counts)
+
+    def entering(self, tile: Tile, live_axes: Axes) -> Values:
+        """The lanes that run a first iteration."""
+        terms = tile.terms(self.mask)
+        live = np.False_ if terms is None else project(terms, _extents(tile, live_axes))
+        return live if self.count is None else live & (dense(tile.values[self.count]) > 0)
+
+    def ending(self, tile: Tile, iteration: int) -> Values:
+        """Runs an iteration, and gives the lanes for which it is the last, if they are live."""
+        until = self.iterate(tile, iteration)
+        if self.count is not None:
+            ran_out = dense(tile.values[self.count]) <= iteration + 1
+            if np.count_nonzero(ran_out):
+                return ran_out if self.until is None else until | ran_out
+        return until
 
     def iterate(self, tile: Tile, iteration: int) -> Values:
         """Gives `until`."""
@@ -154,6 +222,30 @@ class SerialLoop:
         for carry, value in zip(self.carried, [values[carry.next] for carry in self.carried], strict=True):
             values[carry.current] = value
         return until
+
+
+@dataclass(frozen=True, slots=True)
+class MaskedLoop:
+    """A loop that lanes leave one by one, and in which the rest keep their places, so that blocks stay whole."""
+
+    loop: SerialLoop
+    live_axes: Axes
+
+    def __call__(self, tile: Tile) -> None:
+        loop, values, iteration = self.loop, tile.values, 0
+        loop.begin(values)
+        live, terms = loop.entering(tile, self.live_axes), tile.terms(loop.mask) or []
+        watchdog = loop.limit.watchdog(tile, loop.most_iterations(values, live))
+        while alive := np.count_nonzero(live):
+            if iteration >= watchdog.due:
+                loop.limit.enforce(watchdog, tile, iteration, live, terms)
+            values[loop.live] = live = np.True_ if alive == live.size else live
+            before = [values[carry.current] for carry in loop.carried]
+            ending = loop.ending(tile, iteration)
+            for carry, value in zip(loop.carried, before, strict=True):
+                values[carry.current] = select(live, values[carry.current], value)
+            live, iteration = live & ~ending, iteration + 1
+        loop.end(values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,12 +262,9 @@ class DivergentLoop:
     free: tuple[int, ...]
 
     def __call__(self, tile: Tile) -> None:
-        loop, values, terms = self.loop, tile.values, tile.terms(self.loop.mask)
+        loop, values = self.loop, tile.values
         loop.begin(values)
-        shape = _extents(tile, self.axes)
-        live = np.False_ if terms is None else project(terms, _extents(tile, self.live_axes))
-        if loop.count is not None:
-            live = live & (dense(values[loop.count]) > 0)
+        shape, live = _extents(tile, self.axes), loop.entering(tile, self.live_axes)
         results = [np.empty(shape, numpy_dtype(carry.dtype)) for carry in loop.carried]
         for carry, result in zip(loop.carried, results, strict=True):
             result[...] = dense(values[carry.initial])
@@ -190,18 +279,17 @@ class DivergentLoop:
         loop, values = self.loop, tile.values
         places = np.arange(live.size)
         alive, iteration = np.count_nonzero(live), 0
+        watchdog = loop.limit.watchdog(tile, loop.most_iterations(values, live))
         while alive:
+            if iteration >= watchdog.due:
+                loop.limit.enforce(watchdog, tile, iteration, live, tile.terms(loop.mask) or [])
             if alive < _COMPACT_BELOW * live.size:
                 chosen = np.flatnonzero(live)
                 tile, places = self._packed(tile, live.shape, chosen), places[chosen]
                 live = np.ones(_extents(tile, self.axes), bool)
             values[loop.live] = np.True_ if alive == live.size else live
-            ending = loop.iterate(tile, iteration)
+            ending = loop.ending(tile, iteration)
             iteration += 1
-            if loop.count is not None:
-                ran_out = dense(values[loop.count]) <= iteration
-                if np.count_nonzero(ran_out):
-                    ending = ran_out if loop.until is None else ending | ran_out
             if np.count_nonzero(ending):
                 ending = ending & live
                 leaving = np.flatnonzero(ending)
@@ -211,7 +299,7 @@ class DivergentLoop:
                 live, alive = live ^ ending, alive - len(leaving)
 
     def _packed(self, tile: Tile, shape: tuple[int, ...], chosen: Values) -> Tile:
-        merged = {tile.dimensions[axis] for axis in self.axes}
+        merged = {tile.dimensions[axis] for axis in self.axes if axis in tile.dimensions}
         lead = max(merged)
         packed_shape = along(lead, len(chosen), len(shape))
 
@@ -225,14 +313,15 @@ class DivergentLoop:
         return replace(
             tile,
             shape=[packed_shape[d] if d in merged else extent for d, extent in enumerate(tile.shape)],
-            coordinates=list(map(pack, tile.coordinates)),
+            lanes=Lanes(tile.lanes.box, list(map(pack, tile.lanes.coordinates)), tile.lanes.lengths, packed=True),
+            iterations=list(map(pack, tile.iterations)),
             dimensions={axis: lead if d in merged else d for axis, d in tile.dimensions.items()},
             gathered={},
         )
 
 
 def _extents(tile: Tile, axes: Axes) -> tuple[int, ...]:
-    dimensions = {tile.dimensions[axis] for axis in axes}
+    dimensions = {tile.dimensions.get(axis) for axis in axes}
     return tuple(extent if dimension in dimensions else 1 for dimension, extent in enumerate(tile.shape))
 
 

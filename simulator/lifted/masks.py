@@ -39,6 +39,12 @@ def conjunction(terms: Terms) -> Values:
     return reduce(np.logical_and, terms) if terms else np.True_
 
 
+def selected(shape: tuple[int, ...], terms: Terms, values: Sequence[Values]) -> tuple[Values, list[Values]]:
+    """The lanes of a mask, and each value's elements in them. A scalar stays one, unless it is the first value."""
+    chosen = np.flatnonzero(flattened(conjunction(terms), shape)) if terms else slice(None)
+    return chosen, [flattened(x, shape)[chosen] if x.ndim or not n else x for n, x in enumerate(values)]
+
+
 def _any_onto(term: Values, shape: Sequence[int]) -> Values:
     others = tuple(dimension for dimension, extent in enumerate(term.shape) if extent > shape[dimension])
     return term.any(others, keepdims=True) if others else term

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from lanewise.core import ir
 from lanewise.core.launch.views import Geometry
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Axes, Body, Effect, Program, Repeat, Sweep
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import BLOCKS, THREADS, Axes, Body, Effect, Meet, Program, Repeat, Sweep
+from lanewise.simulator.checks.exits import written_in_common
 from lanewise.simulator.lifted.affine import MAX_EXTENT
-from lanewise.simulator.threads import Threads, consecutive_box
+from lanewise.simulator.threads import Boxes, Threads, consecutive_box
 
 _VALUE_BYTES = 8 << 20
 _MOST_LANES = 1 << 16
@@ -19,6 +19,7 @@ _MOST_LANES_WITH_BLAS = 1 << 18
 _SHORT_SWEEP = 16
 """Below this length, NumPy is faster with one pass for each iteration than with a short inner loop."""
 _GUESSED_COUNT = 64
+_FEW_BLOCKS = 4
 
 _KEEP_NEIGHBOURS = frozenset(
     {"add", "sub", "neg", "cast", "min", "max", "clamp", "select", "and", "floor_mod", "trunc_mod"}
@@ -26,18 +27,26 @@ _KEEP_NEIGHBOURS = frozenset(
 
 
 class Tiling(NamedTuple):
-    """For each axis, its greatest extent in a tile and its dimension in the tile's arrays."""
+    """For each axis, its greatest extent in a tile and its dimension in the tile's arrays, if it needs one."""
 
+    boxes: Boxes
     chunks: dict[int, int]
     dimensions: dict[int, int]
     rank: int
 
 
-def diverging_axes(program: Program, loop: Repeat, outer: Axes) -> Axes:
-    """The outer axes that a divergent loop packs together, which are all those that it can tell apart."""
-    steps, tensors = list(form.walk((loop,))), {tensor.name for tensor in program.kernel.tensors}
+def packed_axes(program: Program, loop: Repeat, outer: Axes) -> Axes:
+    """The outer axes that a loop packs together as lanes leave it, which are all those that it can tell apart.
+
+    There are none if its lanes leave together, or must keep their places to meet, or use shared arrays block by block.
+    """
+    steps, live = list(form.walk((loop,))), program.axes(loop.live)
     arrays = {effect.statement.array for effect in form.effects(loop.body) if isinstance(effect.statement, ir.Access)}
-    if arrays - tensors or any(isinstance(step, ir.Allocate) or _is_per_lane(step) for step in steps):
+    shares = not arrays.isdisjoint(array.name for array in program.kernel.shared)
+    if not live or any(isinstance(step, Meet) for step in steps) or (shares and not live & BLOCKS):
+        return frozenset()
+    arrays -= {tensor.name for tensor in program.kernel.tensors}
+    if arrays or any(isinstance(step, ir.Allocate) or _is_per_lane(step) for step in steps):
         return outer
     return outer & program.axes(*(x for step in steps for x in (*form.reads(step), *form.defines(step))))
 
@@ -49,15 +58,18 @@ def _is_per_lane(step: form.Step) -> bool:
 class Tiler:
     """Knows the sets of axes that a program's arrays span, and so how large a tile may be."""
 
-    def __init__(self, program: Program, threads: Threads, peak: int) -> None:
+    def __init__(self, program: Program, threads: Threads, peak: int, *, check: bool) -> None:
         """`peak` is the most values that are alive at once."""
         self._program, self._threads = program, threads
-        self._spans: set[Axes] = set()
+        self._grid, self._shared = program.grid, {array.name for array in program.kernel.shared}
+        self._checked = written_in_common(program.kernel) if check else frozenset()
+        self._spans: set[Axes] = {self._grid} if program.kernel.cooperative else set()
+        self._guarded: set[int] = set()  # the axes along which the masks of shared accesses vary
         self._contracted: set[int] = set()
-        self._levels = {axis: axis for axis in GRID}  # sweeps of one depth are never open together
+        self._levels = {axis: axis for axis in self._grid}  # sweeps of one depth are never open together
         self._adjacent: dict[ir.Operand, Axes] = defaultdict(frozenset)
         self._accesses: list[ir.Access] = []
-        self._survey(program.body, GRID, frozenset())
+        self._survey(program.body, self._grid, frozenset())
         widest = max((var.dtype.itemsize for var in program.varies), default=1)
         most = _MOST_LANES_WITH_BLAS if self._contracted else _MOST_LANES
         self._lanes = max(1, min(most, _VALUE_BYTES // (max(peak, 1) * max(widest, 4))))
@@ -70,9 +82,10 @@ class Tiler:
                 case Effect(statement=statement):
                     if isinstance(statement, ir.Access):
                         self._accesses.append(statement)
-                    if isinstance(statement, ir.Store):
-                        spans.append(axes(*form.reads(step)))
-                    elif _is_per_lane(step):
+                        spans.append(self._span_of(step, statement))
+                        if statement.array in self._shared and self._checked:
+                            self._guarded |= axes(*step.mask)
+                    if _is_per_lane(step):
                         spans.append(outer)
                 case Sweep(axis=axis):
                     self._levels[axis] = len(outer)
@@ -84,19 +97,26 @@ class Tiler:
                             self._contracted |= {axis} | (axes(reduction.factors[0]) ^ axes(reduction.factors[1]))
                 case Repeat():
                     self._adjacent.update({each.current: self._adjacent[each.initial] for each in step.carried})
-                    spans.append(diverging_axes(self._program, step, outer) if axes(step.live) else frozenset())
+                    spans.append(packed_axes(self._program, step, outer))
                     self._survey(step.body, outer, packed | spans[-1])
                 case ir.Allocate():
-                    spans.append(GRID)
-                case ir.Position(result, "global_id", axis):
-                    self._adjacent[result] = frozenset({axis})
+                    spans.append(self._grid)
+                case ir.Position(result):
+                    self._adjacent[result] = axes(result)
                 case ir.Apply(result, op, operands) if op in _KEEP_NEIGHBOURS or _is_small_multiple(step):
                     self._adjacent[result] = frozenset().union(*(self._adjacent[x] for x in operands))
             self._spans.update(span | packed for span in spans)
 
+    def _span_of(self, effect: Effect, access: ir.Access) -> Axes:
+        """Beside that of its result. To check a load, the terms of its mask that its index does not span are joined."""
+        axes = self._program.axes
+        if not isinstance(access, ir.Load):
+            return axes(*form.reads(effect)) | (BLOCKS if access.array in self._shared else frozenset())
+        return axes(*set(effect.mask).difference(effect.reach)) if access.array in self._checked else frozenset()
+
     def _contiguous_axes(self, geometry: Geometry) -> Counter[int]:
         """The axes along which the largest accesses move through adjacent elements, weighted by those accesses."""
-        fastest = {}
+        fastest = dict.fromkeys(self._shared, -1)
         for tensor, layout in zip(self._program.kernel.tensors, geometry.layouts, strict=True):
             moving = [d for d, stride in enumerate(layout.strides) if stride and layout.shape[d] > 1]
             if moving:
@@ -115,29 +135,48 @@ class Tiler:
 
     def tiling(self, geometry: Geometry, counts: Mapping[int, int]) -> Tiling:
         """`counts` has the length of each sweep whose length the launch decides."""
+        grid, threads = self._grid, self._threads
         guesses = dict.fromkeys(self._levels, _GUESSED_COUNT)
-        lengths = {**guesses, **counts, **dict(enumerate(geometry.grid))}
+        lengths = {**guesses, **counts, **dict(enumerate(self._program.grid_lengths(geometry.grid)))}
         votes = self._contiguous_axes(geometry)
-        votes = Counter({axis: n for axis, n in votes.items() if axis in GRID or lengths[axis] >= _SHORT_SWEEP})
+        votes = Counter({axis: n for axis, n in votes.items() if axis in grid or lengths[axis] >= _SHORT_SWEEP})
+        block_axes, blocks = sorted(grid)[-ir.GRID_AXES :], threads.blocks(geometry.grid)
 
-        chunks = _Chunks(lengths, dict.fromkeys(self._spans, self._lanes))
-        if self._threads.most_at_once < _MOST_LANES_WITH_BLAS:
-            chunks.limit(GRID, min(self._lanes, self._threads.most_at_once))
-        if self._threads.prints:
-            chunks.fix(consecutive_box(geometry.grid, min(self._lanes, self._threads.most_at_once)))
+        chunks, most = _Chunks(lengths, dict.fromkeys(self._spans, self._lanes)), min(self._lanes, threads.most_at_once)
+        chunks.fix({axis: lengths[axis] for axis in grid.difference(block_axes)})
+        if threads.most_at_once < _MOST_LANES_WITH_BLAS:
+            chunks.limit(grid, most)
+        if threads.prints:
+            chunks.fix(dict(zip(block_axes, consecutive_box(blocks, most // threads.block_size), strict=True)))
         chunks.grow(sorted(self._contracted))
         chunks.grow([axis for axis, _ in votes.most_common()])
-        for axis in sorted(self._levels, key=lambda axis: (axis not in GRID, -axis)):
+        chunks.grow(sorted(grid - THREADS))
+        for axis in sorted(self._levels, key=lambda axis: (axis not in grid, -axis)):
             chunks.grow([axis])
-        for axis in self._levels.keys() - counts.keys() - GRID:
+        for axis in self._levels.keys() - counts.keys() - grid:
             chunks.lengths[axis] = MAX_EXTENT
             chunks.grow([axis])
 
+        # Without the blocks at its edges, those of a box mostly do the same, and one can be checked for them all.
+        apart = [n for n, axis in enumerate(block_axes) if axis in self._guarded and blocks[n] > _FEW_BLOCKS]
+        boxes = Boxes(threads, blocks, [chunks.extents[axis] for axis in block_axes], apart)
+        order = self._order(votes, chunks.extents)
+        dimensions = {axis: order.index(level) for axis, level in self._levels.items() if level in order}
+        return Tiling(boxes, chunks.extents, dimensions, max(len(order), 1))
+
+    def _order(self, votes: Counter[int], extents: Mapping[int, int]) -> list[int]:
+        """The levels that need a dimension, outermost first. Blocks lie just outside their threads, as in a tensor."""
         weights: Counter[int] = Counter()
         for axis, weight in votes.items():
             weights[self._levels[axis]] += weight
-        order = sorted(set(self._levels.values()), key=lambda level: (weights[level], level in GRID, level))
-        return Tiling(chunks.extents, {axis: order.index(level) for axis, level in self._levels.items()}, len(order))
+
+        def place(level: int) -> tuple[int, ...]:
+            if level not in self._grid or not self._program.kernel.cooperative:
+                return weights[level], level in self._grid, level
+            axis = level % ir.GRID_AXES
+            return weights[axis if extents[axis] > 1 else level], True, -axis, level in THREADS
+
+        return sorted({x for x in self._levels.values() if x not in self._grid or extents[x] > 1}, key=place)
 
 
 def _is_small_multiple(step: ir.Apply) -> bool:
@@ -158,9 +197,9 @@ class _Chunks:
         for axis in span:
             self._limits[axis].append((span, lanes))
 
-    def fix(self, box: Sequence[int]) -> None:
-        self.extents.update(enumerate(box))
-        self.lengths.update(enumerate(box))
+    def fix(self, extents: Mapping[int, int]) -> None:
+        self.extents.update(extents)
+        self.lengths.update(extents)
 
     def grow(self, axes: Iterable[int]) -> None:
         """Doubles the axes in turn, so that they end up about equal."""

@@ -21,6 +21,7 @@ class RandomKernel:
 
     def source(self):
         start = ["i, j = gpu.global_id(0), gpu.global_id(1)", "a, b, c = i, j, n", "held = gpu.local(int32, 7)"]
+        start += ["for k in range(7):", "    held[k] = 0"]
         lines = [*start, *self.block(["i", "j", "n"], 3, in_loop=False), "out[i, j, 0] += a + 3 * b + 5 * c + held[1]"]
         parameters = "x: Tensor[int32, int, int], out: Tensor[int32, int, int, int], bins: Tensor[int32, int], n: int"
         return "\n    ".join([f"def drawn({parameters}):", *lines])

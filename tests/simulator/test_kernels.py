@@ -279,7 +279,7 @@ def test_private_arrays(compiled):
             place = k
             while place > 0 and held[place - 1] > x[i, j, k]:
                 fresh = gpu.local(int32, (2, 2))
-                fresh[1, place % 2] += held[place - 1]
+                fresh[1, place % 2], fresh[1, 1 - place % 2] = held[place - 1], 0
                 held[place] = fresh[1, 0] + fresh[1, 1]
                 place -= 1
             held[place] = x[i, j, k]
@@ -296,6 +296,7 @@ def test_a_private_store_belongs_to_each_thread_of_a_loop_that_varies_with_one_a
     def last(out: Tensor[int32, int, int]):
         i, j = gpu.global_id(0), gpu.global_id(1)
         held = gpu.local(int32, 1)
+        held[0] = 0
         for k in range(i):
             held[0] = k
         out[i, j] = held[0] + j

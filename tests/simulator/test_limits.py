@@ -50,6 +50,7 @@ def test_the_largest_private_array(compiled):
     def big(out: Tensor[float64, int]):
         i = gpu.global_id(0)
         held = gpu.local(float64, 4096)
+        held[7] = 0.0
         held[i % 4096] = 2.0
         out[i] = held[7]
     """

@@ -1,0 +1,172 @@
+"""Proves, for one launch, that no two threads touch the same element of a tensor, so that it cannot have a race.
+
+Each index is written as a sum of multiples of terms with known ranges. If two threads touch one element, their sums
+agree. Where a coordinate's factor is such that no change in the other terms can make up for a change in it, as with the
+digits of a number, the threads agree on that coordinate. If they must agree on all, they are one thread.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from lanewise.core import ir
+from lanewise.core.ir import Const, Operand, Var
+from lanewise.core.launch.views import Geometry
+from lanewise.core.lift import form
+from lanewise.core.lift.affine import Affine, AffineForms
+from lanewise.core.lift.form import Axes, Effect, Mask, Program
+from lanewise.core.lift.intervals import Interval
+from lanewise.core.lift.ranges import Ranges
+from lanewise.core.lift.slicing import slice_of
+from lanewise.core.ops import OPPOSITES
+
+_MODULUS = 1 << 32
+
+Term = Axes | Var
+"""A coordinate, by the grid axes that it is made of, or any other value. A global id is made of two."""
+
+
+class _Sum(NamedTuple):
+    """It equals an index modulo 2^32."""
+
+    factors: Mapping[Term, int]
+    constant: int
+
+
+class _Access(NamedTuple):
+    """`ranges` holds every coordinate and every term, in the lanes that make the access."""
+
+    sums: Sequence[_Sum]
+    ranges: Mapping[Term, Interval]
+
+
+def exclusive_tensors(
+    program: Program, geometry: Geometry, scalars: Sequence[float], among: Collection[str]
+) -> frozenset[str]:
+    """`scalars` is as for `assume`."""
+    ranges = Ranges(program, geometry, scalars)
+    reader = _Reader(program, geometry, ranges)
+    accesses: dict[str, list[_Access]] = defaultdict(list)
+    for step in ranges.visit(program.body):
+        if isinstance(step, Effect) and isinstance(step.statement, ir.Access) and step.statement.array in among:
+            access = reader.access(step.statement.index, step.mask)
+            if not any(each.is_empty for each in access.ranges.values()):
+                accesses[step.statement.array].append(access)
+    return frozenset(name for name in among if not accesses[name] or _settled_axes(accesses[name]) == program.grid)
+
+
+class _LaunchForms(AffineForms):
+    """Takes whatever the launch fixes for a constant, such as the `w` in `i * w + j`."""
+
+    def __init__(self, definitions: Mapping[Var, ir.Apply], ranges: Ranges) -> None:
+        super().__init__(definitions)
+        self._ranges = ranges
+
+    def of(self, operand: Operand, depth: int = 0) -> Affine:
+        low, high = self._ranges.of(operand)
+        return Affine({}, low) if low == high else super().of(operand, depth)
+
+
+def _with_product_for_shift(step: ir.Apply) -> ir.Apply:
+    match step:
+        case ir.Apply(result, "shl", (value, Const() as count), span):
+            factor = result.dtype.wrap(1 << int(count.value) % result.dtype.bits)
+            return ir.Apply(result, "mul", (value, Const.of(result.dtype, factor)), span)
+    return step
+
+
+class _Reader:
+    def __init__(self, program: Program, geometry: Geometry, ranges: Ranges) -> None:
+        self._ranges, self._applies, kernel = ranges, slice_of(program).applies, program.kernel
+        positions = ((step.result, form.axis_of(step)) for step in program.body if isinstance(step, ir.Position))
+        self._axes = {var: frozenset({axis}) for var, axis in positions if axis is not None}
+        lengths = enumerate(program.grid_lengths(geometry.grid))
+        self._coordinates: dict[Term, Interval] = {frozenset({axis}): Interval(0, n - 1) for axis, n in lengths}
+        self._global_ids: list[tuple[Axes, Axes, int]] = []
+        if kernel.cooperative and form.thread_lengths(kernel) == kernel.team:
+            for axis, size in enumerate(kernel.team):
+                local, block = frozenset({axis}), frozenset({axis + ir.GRID_AXES})
+                self._global_ids.append((local, block, size))
+                self._coordinates[local | block] = Interval(0, geometry.grid[axis] - 1)
+        self._definitions = {var: _with_product_for_shift(step) for var, step in self._applies.items()}
+
+    def access(self, index: Sequence[Operand], mask: Mask) -> _Access:
+        sums = [self._sum(position) for position in index]
+        others = list({term: None for each in sums for term in each.factors if isinstance(term, Var)})
+        ranges = self._coordinates | dict(zip(others, self._ranges.where(mask, others), strict=True))
+        for coordinate, values in self._guards(mask):
+            ranges[coordinate] = ranges[coordinate].meet(values)
+        return _Access(sums, ranges)
+
+    def _guards(self, mask: Mask) -> Iterator[tuple[Term, Interval]]:
+        """What the comparisons in a mask say of the coordinates."""
+        comparisons = (step for step in map(self._applies.get, mask) if step and step.op in OPPOSITES)
+        sides = [x for step in comparisons for x in step.operands if x.dtype.is_integer and x.dtype.bits == 32]
+        for side, values in zip(sides, self._ranges.where(mask, sides), strict=True):
+            factors, constant = self._sum(side)
+            if not constant and list(factors.values()) == [1] and (term := next(iter(factors))) in self._coordinates:
+                yield term, values
+
+    def _sum(self, operand: Operand) -> _Sum:
+        affine = _LaunchForms(self._definitions, self._ranges).of(operand)
+        factors: dict[Term, int] = {self._axes.get(var, var): factor for var, factor in affine.terms.items()}
+        for local, block, size in self._global_ids:
+            if local in factors and factors.get(block) == factors[local] * size:
+                factors[local | block] = factors.pop(local)
+                del factors[block]
+        return _Sum(factors, affine.constant)
+
+
+def _settled_axes(accesses: Sequence[_Access]) -> Axes:
+    """The axes on which any two threads that touch one element must agree."""
+    spans = {
+        term: reduce(Interval.join, (access.ranges[term] for access in accesses))
+        for term in accesses[0].ranges
+        if not isinstance(term, Var)
+    }
+    settled = frozenset[int]().union(*(axes for axes, span in spans.items() if span.low == span.high))
+    dimensions = [[(access.sums[d], access.ranges) for access in accesses] for d in range(len(accesses[0].sums))]
+    while True:
+        before = settled
+        for sums in dimensions:
+            common = {
+                axes: factor
+                for axes, factor in sums[0][0].factors.items()
+                if not isinstance(axes, Var) and all(each.factors.get(axes) == factor for each, _ in sums)
+            }
+            for axes, factor in common.items():
+                cancelled = {other for other in common if other <= settled} | {axes}
+                if not axes <= settled and _is_a_digit(abs(factor), spans[axes], sums, cancelled):
+                    settled |= axes
+        if settled == before:
+            return settled
+
+
+def _is_a_digit(
+    factor: int, span: Interval, sums: Sequence[tuple[_Sum, Mapping[Term, Interval]]], skipped: Collection[Term]
+) -> bool:
+    """Whether the rest of the sums splits into a part smaller than `factor`, and multiples of more than it can add."""
+    stride, smalls, wholes = 0, [], []
+    for each, ranges in sums:
+        small = whole = Interval(each.constant, each.constant)
+        for term, times in each.factors.items():
+            if term not in skipped:
+                low, high = sorted(times * end for end in ranges[term])
+                whole = Interval(whole.low + low, whole.high + high)
+                if abs(times) < factor or low == high:
+                    small = Interval(small.low + low, small.high + high)
+                else:
+                    stride = math.gcd(stride, times)
+        smalls.append(small)
+        wholes.append(whole)
+
+    least, slack = min(small.low for small in smalls), 0
+    for small in smalls:
+        steps, rest = divmod(small.low - least, factor)
+        stride, slack = math.gcd(stride, steps * factor), max(slack, rest + small.high - small.low)
+    reach, rest_of_sum = factor * (span.high - span.low), reduce(Interval.join, wholes)
+    if reach + rest_of_sum.high - rest_of_sum.low >= _MODULUS:
+        stride = math.gcd(stride, _MODULUS)
+    return slack < factor and (stride == 0 or reach + slack < stride)

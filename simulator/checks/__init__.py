@@ -1,0 +1,1 @@
+"""The checks that both engines share: races, reads of unset elements, and loops that do not end."""

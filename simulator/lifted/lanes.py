@@ -1,0 +1,69 @@
+"""Which thread each lane of a tile is."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from lanewise.core import ir
+from lanewise.simulator.lifted.affine import dense
+from lanewise.simulator.spellings import Values
+from lanewise.simulator.threads import Box
+
+
+class Lanes:
+    """`coordinates` has one value for each grid axis. `lengths` are those of a cooperative program's thread axes.
+
+    Lanes that are `packed` are only some of the box's, and several axes may then lie along one dimension.
+    """
+
+    def __init__(self, box: Box, coordinates: Sequence[Values], lengths: Sequence[int], *, packed: bool) -> None:
+        self.box, self.coordinates, self.lengths, self.packed = box, coordinates, lengths, packed
+        self._threads, self._blocks = coordinates[: -ir.GRID_AXES], coordinates[-ir.GRID_AXES :]
+
+    @cached_property
+    def block_dimensions(self) -> tuple[int, ...]:
+        return tuple({d for block in self._blocks for d, extent in enumerate(block.shape) if extent > 1})
+
+    @cached_property
+    def layout(self) -> tuple[tuple[int, ...], ...]:
+        """How a block's threads lie in the tile."""
+        return tuple(tuple(thread.shape) for thread in self._threads)
+
+    @cached_property
+    def thread_parts(self) -> list[Values]:
+        """A thread's number in its block is the sum of these, each of which lies along one dimension of its own."""
+        strides = [math.prod(self.lengths[:axis]) for axis in range(len(self.lengths))]
+        return _by_shape([np.int64(stride) * dense(x) for x, stride in zip(self._threads, strides, strict=True)])
+
+    @cached_property
+    def _block_parts(self) -> list[Values]:
+        places = enumerate(zip(self._blocks, self.box.first, strict=True))
+        return [np.int64(math.prod(self.box.extents[a + 1 :])) * (dense(x) - first) for a, (x, first) in places]
+
+    @cached_property
+    def parts(self) -> list[Values]:
+        """As `thread_parts`, for a lane's number in the box."""
+        return _by_shape([*self.thread_parts, *(part * self.box.block_size for part in self._block_parts)])
+
+    @cached_property
+    def blocks(self) -> Values:
+        """The number in the box of each lane's block."""
+        return sum(self._block_parts)
+
+    def numbers(self) -> Values:
+        return sum(self.parts)
+
+    def ids(self) -> list[Values]:
+        if not self._threads:
+            return list(map(dense, self._blocks))
+        team, number = self.box.threads.team, sum(self.thread_parts)
+        return [dense(self._blocks[a]) * team[a] + number // math.prod(team[:a]) % team[a] for a in range(len(team))]
+
+
+def _by_shape(parts: Sequence[Values]) -> list[Values]:
+    sums: dict[tuple[int, ...], Values] = {}
+    for part in parts:
+        sums[part.shape] = sums[part.shape] + part if part.shape in sums else part
+    return list(sums.values())
