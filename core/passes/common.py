@@ -21,6 +21,4 @@ class Merger(Rewriter):
             case _:
                 return super().visit(statement)
         first = self.known.setdefault(key, result)
-        if first == result:
-            self.emit(statement)
-        return (first,)
+        return super().visit(statement) if first == result else (first,)

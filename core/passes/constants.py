@@ -25,9 +25,11 @@ class Folder(Rewriter):
 
 def folded(op: str, operands: Sequence[Operand | None], dtype: DType) -> Const | None:
     """`dtype` is the result's. A NaN is left alone, since a constant cannot hold its sign and payload."""
-    constants = [x for x in operands if isinstance(x, Const)]
-    if len(constants) < len(operands) or any(math.isnan(x.value) for x in constants):
-        return None
+    constants = []
+    for operand in operands:
+        if not isinstance(operand, Const) or math.isnan(operand.value):
+            return None
+        constants.append(operand)
     result: Const | None
     if composition := OPS[op].composition:
         composer = Composer[Const | None](

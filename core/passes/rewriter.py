@@ -29,7 +29,7 @@ class Rewriter:
         return replace(kernel, body=rewriter.block(kernel.body), names=rewriter._names)
 
     def visit(self, statement: ir.Statement) -> Sequence[Operand]:
-        """Emits what the statement becomes, and gives the values that stand for its results.
+        """Emits what the statement becomes, and gives the values that stand for its results, if others do.
 
         Its operands are already replaced, but its blocks are as they were.
         """
@@ -39,7 +39,7 @@ class Rewriter:
             body = self.block(statement.body)
             statement = replace(statement, body=body, until=statement.until and self._one(statement.until))
         self.emit(statement)
-        return ir.results(statement)
+        return ()
 
     def emit(self, statement: ir.Statement) -> None:
         self._statements.append(statement)
@@ -54,11 +54,10 @@ class Rewriter:
     def splice(self, block: ir.Block) -> tuple[Operand, ...]:
         """Rewrites a block's statements into the block being built, and gives its yields."""
         for statement in block.statements:
-            if not self._replaced.keys().isdisjoint(ir.operands(statement)):
+            if self._replaced and not self._replaced.keys().isdisjoint(ir.operands(statement)):
                 statement = _substituted(statement, self._one)
-            for result, value in zip(ir.results(statement), self.visit(statement), strict=True):
-                if value != result:
-                    self._replace(result, value)
+            if values := self.visit(statement):
+                self._replace(ir.results(statement), values)
         return tuple(map(self._one, block.yields))
 
     @contextmanager
@@ -78,10 +77,11 @@ class Rewriter:
     def _one(self, operand: Operand) -> Operand:
         return self._replaced.get(operand, operand)
 
-    def _replace(self, result: Var, value: Operand) -> None:
-        self._replaced[result] = value
-        if isinstance(value, Var) and result.id in self._names:
-            self._names.setdefault(value.id, self._names[result.id])
+    def _replace(self, results: Sequence[Var], values: Sequence[Operand]) -> None:
+        for result, value in zip(results, values, strict=True):
+            self._replaced[result] = value
+            if isinstance(value, Var) and result.id in self._names:
+                self._names.setdefault(value.id, self._names[result.id])
 
 
 def _variables(kernel: ir.Kernel) -> Iterator[Var]:

@@ -22,7 +22,8 @@ class Simplifier(Rewriter):
     def visit(self, statement: ir.Statement) -> Sequence[Operand]:
         match statement:
             case ir.Apply():
-                return (self._applied(statement),)
+                value = self._applied(statement)
+                return () if value == statement.result else (value,)
             case ir.Check(condition=condition):
                 if condition in self.known:
                     return ()

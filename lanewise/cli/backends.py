@@ -1,6 +1,7 @@
 """`lanewise backends`"""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import click
 
@@ -8,23 +9,25 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import Error
 from lanewise.core.launch.views import Device
 from lanewise.core.ops import ATOMICS, OPS
+from lanewise.core.passes.registry import PASSES
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.capabilities import FEATURES, IEEE_FLOATS, atomic_id, dtype_id, op_id
 from lanewise.core.plugins.contract import Backend, Executor
 
 
 @click.command()
-def backends() -> None:
+@click.option("--verbose", "-v", is_flag=True, help="Add the passes that each backend runs.")
+def backends(verbose: bool) -> None:
     """List the backends, and say whether each can run here."""
     for plugin in registry.plugins("backend"):
         click.echo(f"{plugin.id}: {plugin.summary}" if plugin.summary else plugin.id)
-        for label, text in _describe(plugin.id):
+        for label, text in _describe(plugin.id, verbose):
             click.echo(f"  {label:<9}{text}")
     for backend_id, error in registry.broken("backend").items():
         click.echo(f"{backend_id}\n  status   unavailable: {error}")
 
 
-def _describe(backend_id: str) -> Iterator[tuple[str, str]]:
+def _describe(backend_id: str, verbose: bool) -> Iterator[tuple[str, str]]:
     try:
         backend = registry.backend(backend_id)
     except Error as error:
@@ -42,6 +45,9 @@ def _describe(backend_id: str) -> Iterator[tuple[str, str]]:
             yield "lacks", f"the {prefix} {', '.join(absent)}"
     if IEEE_FLOATS in lacking:
         yield "floats", "NaN, subnormals and rounding may differ from IEEE 754, so --exact is refused"
+    if verbose:
+        passes = [f"{name:<11}{PASSES[name].summary}" for name in capabilities.pipeline] or ["none"]
+        yield from zip_longest(["passes"], passes, fillvalue="")
 
 
 def _status(backend: Backend) -> str:

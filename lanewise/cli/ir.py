@@ -6,11 +6,19 @@ from pathlib import Path
 import click
 
 from lanewise.cli import options
-from lanewise.cli.selection import kernels_in, one_of, require_used, specialised
+from lanewise.cli.selection import kernels_in, one_of, require_known, require_used, specialised
 from lanewise.core.dtypes import DType
 from lanewise.core.effects import effects_of
+from lanewise.core.errors import CompileError
 from lanewise.core.ir import Kernel
+from lanewise.core.passes.registry import Stage, stages
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.negotiation import negotiate
 from lanewise.core.serialise import dump_ir
+from lanewise.driver.definitions import Definition
+
+_CHECKED = "check"
+_EVERY = "all"
 
 
 @click.command()
@@ -18,6 +26,9 @@ from lanewise.core.serialise import dump_ir
 @options.kernel_name
 @options.output_format
 @click.option("--effects", is_flag=True, help="Add each tensor's role, and the order of its accesses.")
+@click.option("--backend", metavar="B", help="Print the kernel after this backend's passes.")
+@click.option("--after", metavar="PASS", help=f"Stop after this pass of the backend's. `{_EVERY}` shows each in turn.")
+@options.exact
 @options.dtypes
 @options.meta
 def ir(
@@ -25,25 +36,57 @@ def ir(
     kernel_name: str | None,
     output_format: str,
     effects: bool,
+    backend: str | None,
+    after: str | None,
+    exact: bool,
     dtypes: dict[str, DType],
     meta: dict[str, int],
 ) -> None:
-    """Print the checked IR. Text shows every kernel, and JSON one."""
+    """Print the checked IR, or what a backend's passes make of it. Text shows every kernel, and JSON one."""
+    if backend is None and (after is not None or exact):
+        raise click.UsageError(f"{'--exact' if exact else '--after'} needs --backend, since each has its own passes")
     kernels = kernels_in(file, kernel_name)
     if output_format == "json":
         kernels = [one_of(kernels)]
     require_used(kernels, dtypes, meta)
-    checked = [specialised(kernel, dtypes, meta) for kernel in kernels]
-    if output_format == "json":
-        click.echo(_as_json(checked[0], effects))
-    else:
-        parts = [part for kernel in checked for part in ([kernel, effects_of(kernel)] if effects else [kernel])]
-        click.echo("\n\n".join(str(part).rstrip("\n") for part in parts))
+    parts: list[str] = []
+    for definition in kernels:
+        kernel = specialised(definition, dtypes, meta)
+        shown = [(_CHECKED, kernel)] if backend is None else _chosen(definition, kernel, backend, after, exact)
+        if output_format == "json":
+            click.echo(_as_json(kernel, [stage for _, stage in shown], effects))
+            return
+        parts += [f"# after {name}\n" * (after == _EVERY) + _as_text(stage) for name, stage in shown]
+        parts += [str(effects_of(kernel)).rstrip("\n")] if effects else []
+    click.echo("\n\n".join(parts))
 
 
-def _as_json(kernel: Kernel, with_effects: bool) -> bytes:
+def _chosen(
+    definition: Definition, kernel: Kernel, backend: str, after: str | None, exact: bool
+) -> list[tuple[str, Stage]]:
+    capabilities = registry.backend(backend).capabilities
+    if after is not None:
+        require_known([after], dict.fromkeys([_CHECKED, *capabilities.pipeline, _EVERY]), f"a pass of {backend}")
+    if refusals := negotiate(kernel, backend, capabilities, exact=exact):
+        raise CompileError(definition.linker.library.quoted(refusals))
+    every = [(_CHECKED, kernel), *stages(kernel, capabilities.pipeline, exact=exact)]
+    return every if after == _EVERY else [(name, stage) for name, stage in every if after in (None, name)][-1:]
+
+
+def _as_text(stage: Stage) -> str:
+    if isinstance(stage, Kernel):
+        return str(stage)
+    from lanewise.core.lift.text import program_text
+
+    return program_text(stage)
+
+
+def _as_json(checked: Kernel, shown: list[Stage], with_effects: bool) -> bytes:
+    kernel, *others = shown
+    if others or not isinstance(kernel, Kernel):
+        raise click.UsageError("JSON holds one kernel, and not a lifted one: choose an earlier pass with --after")
     if not with_effects:
         return dump_ir(kernel)
-    effects = effects_of(kernel)
+    effects = effects_of(checked)
     summary = {"roles": dict(effects.roles), "text": str(effects)}
     return json.dumps({"ir": json.loads(dump_ir(kernel)), "effects": summary}).encode()

@@ -1,0 +1,168 @@
+"""Backends name their pipelines, those are what runs, and the command line shows them."""
+
+import dataclasses
+import shlex
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import lanewise
+from lanewise.cli import cli
+from lanewise.core.checked import CheckedKernel
+from lanewise.core.launch.specialisation import Specialisation
+from lanewise.core.lift.text import program_text
+from lanewise.core.passes import registry as passes
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.contract import CONTRACT_VERSION, Capabilities, Plugin
+from lanewise.core.serialise import load_ir
+from lanewise.testing.backend import FakeBackend
+
+SOURCE = """
+from lanewise import *
+
+@kernel
+def scale[N](x: Tensor[float32, N], y: Tensor[float32, N]):
+    i = gpu.global_id(0)
+    y[i] = x[i + 0] * 1.0
+
+@kernel
+def product[M, K, N](a: Tensor[float32, M, K], b: Tensor[float32, K, N], c: Tensor[float32, M, N]):
+    row, col = gpu.global_id(0), gpu.global_id(1)
+    total = 0.0
+    for k in range(a.shape[1]):
+        total += a[row, k] * b[k, col]
+    if col < row:
+        c[row, col] = total + b[0, col]
+
+@kernel(block=64)
+def search[M, N](x: Tensor[int32, M, N], out: Tensor[int32, M]):
+    i = gpu.global_id(0)
+    seen = gpu.shared(int32, 64)
+    count = 0
+    for k in range(x.shape[1]):
+        if x[i, k] < 0:
+            break
+        count += 1
+    seen[gpu.local_id(0)] = count
+    if count > 0:
+        gpu.barrier()
+    out[i] = gpu.block_reduce_max(seen[0] + count)
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.py").write_text(SOURCE)
+
+    def run(line, status=0):
+        result = CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output.strip()
+
+    return run
+
+
+@pytest.fixture
+def scale():
+    return lanewise.parse(SOURCE, language="python").scale
+
+
+def plugin_with(pipeline):
+    class Backend(FakeBackend):
+        capabilities = dataclasses.replace(FakeBackend.capabilities, pipeline=pipeline)
+
+    return registry.registered(Plugin("backend", CONTRACT_VERSION, "mine", Backend))
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The names of the passes that have run."""
+    names = []
+    for name, row in passes.PASSES.items():
+
+        def run(stage, lifting, row=row):
+            names.append(row.name)
+            return row.run(stage, lifting)
+
+        monkeypatch.setitem(passes.PASSES, name, dataclasses.replace(row, run=run))
+    return names
+
+
+def test_triton_runs_the_pipeline_that_it_names(scale, ran):
+    triton = registry.backend("triton")
+    triton.lower(CheckedKernel(scale.ir), Specialisation())
+    assert tuple(ran) == triton.capabilities.pipeline == passes.LIFTED
+
+
+def test_the_simulator_runs_the_pipeline_that_it_names_and_its_reference_runs_none(scale, ran):
+    x, y = np.ones(4, np.float32), np.zeros(4, np.float32)
+    scale.compile("simulator", reference=True)(x, y)
+    assert ran == []
+    scale.compile("simulator")(x, y)
+    assert tuple(ran) == registry.backend("simulator").capabilities.pipeline == passes.LIFTED
+
+
+@pytest.mark.parametrize("pipeline", [("fold", "inline"), ("predicate",), passes.LIFTED[1:], "fold", ["fold"], None])
+def test_a_pipeline_that_cannot_run_is_refused(pipeline):
+    with pytest.raises(lanewise.PluginError, match="fold, cse, simplify, dce"):
+        Capabilities(frozenset(), pipeline=pipeline)
+
+
+def test_a_backend_may_choose_its_own_passes(command, scale):
+    checked = CheckedKernel(scale.ir)
+    with plugin_with(("simplify", "cse")):
+        assert command("ir k.py --kernel scale --backend mine") == str(checked.after(("simplify", "cse")))
+        assert "check, simplify, cse, all" in command("ir k.py --kernel scale --backend mine --after dce", 2)
+        assert "does not support counted loops" in command("ir k.py --kernel product --backend mine", 1)
+    assert "mul" in str(checked.ir) and "mul" not in str(checked.after(passes.SIMPLIFIED))
+    with pytest.raises(lanewise.PluginError, match="`lifted`"):
+        checked.after(passes.LIFTED)
+
+
+def test_a_backend_need_not_name_any(command, scale):
+    with plugin_with(()):
+        assert command("ir k.py --kernel scale --backend mine") == str(scale.ir)
+        assert "passes   none" in command("backends --verbose")
+
+
+def test_every_pass_in_turn(command, snapshot):
+    assert command("ir k.py --kernel scale --backend triton --after all") == snapshot
+
+
+@pytest.mark.parametrize("options", ["product --after predicate", "product", "product --exact", "search"])
+def test_the_lifted_form(command, snapshot, options):
+    assert command(f"ir k.py --backend triton --kernel {options}") == snapshot
+
+
+def test_the_last_pass_shows_what_is_lowered(command):
+    kernels = lanewise.load("k.py").kernels.values()
+    expected = "\n\n".join(program_text(CheckedKernel(kernel.ir).lifted(exact=False)) for kernel in kernels)
+    assert command("ir k.py --backend simulator") == command("ir k.py --backend triton --after settle") == expected
+
+
+def test_json_holds_the_ir_after_a_pass(command, scale):
+    text = command("ir k.py --kernel scale --backend triton --after dce --format json")
+    assert str(load_ir(text.encode())) == str(CheckedKernel(scale.ir).after(passes.SIMPLIFIED))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--after fold", "--after needs --backend"),
+        ("--exact", "--exact needs --backend"),
+        ("--backend triton --after simplfy", f"The choices are check, {', '.join(passes.LIFTED)}, all."),
+        ("--backend tritn", "Available: "),
+        ("--backend triton --format json", "choose an earlier pass"),
+        ("--backend triton --format json --after all", "JSON holds one kernel"),
+    ],
+)
+def test_misuse(command, options, message):
+    assert message in command(f"ir k.py --kernel scale {options}", 2)
+
+
+def test_backends_lists_pipelines_when_asked(command):
+    assert "passes" not in command("backends")
+    triton = command("backends --verbose").partition("\ntriton")[2]
+    assert [line.split()[0] for line in triton.partition("passes")[2].splitlines()[:8]] == list(passes.LIFTED)
