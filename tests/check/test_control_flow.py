@@ -76,8 +76,8 @@ def test_conditional_loops(body, n, expected, is_counted):
         ("s = 0\nfor j in range(9, 0, -n):\n    s += j\ns", 18),
         ("s = 0\nfor j in range(uint32(n), -1, -1):\n    s += j\ns", 6),
         ("while True:\n    n += 1\n    if n > 5:\n        y = n\n        break\ny", 6),
-        ("s = 0\nfor j in range(n):\n    p = gpu.local(int32, 2)\n    p[1] += j\n    s += p[1]\ns", 3),
-        ("if n > 9:\n    return\np = gpu.local(int32, 2)\nif n > 8:\n    return\np[1] = n\np[0] + p[1]", 3),
+        ("s = 0\nfor j in range(n):\n    p = gpu.local(int32, 2)\n    p[1] = j\n    s += p[1]\ns", 3),
+        ("if n > 9:\n    return\np = gpu.local(int32, 2)\nif n > 8:\n    return\np[1] = n\np[1]", 3),
         ("if 2 > 1:\n    y = n\ny", 3),
     ],
 )

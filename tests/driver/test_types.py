@@ -51,7 +51,7 @@ def test_the_typed_kernels_compile(name):
 
 def test_every_block_and_warp_operation_gives_the_same_ir_in_both_languages():
     kernels = [lanewise.load(TYPED / name).cooperative for name in ("kernels.py", "kernels.ts")]
-    first, second = (str(each.ir_for(dtypes={"T": "float16"})).replace("%sum", "%result") for each in kernels)
+    first, second = (str(each.ir_for(dtypes={"T": "float16"})) for each in kernels)
     assert first == second
     assert set(re.findall(r"gpu\.(\w+)", (TYPED / "kernels.py").read_text())) > COOPERATIVE.keys()
 
