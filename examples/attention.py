@@ -30,6 +30,8 @@ def attention(
     depth = gpu.meta("DEPTH", 32)
     gpu.require(q.shape[2] == depth)
     mixed = gpu.local(float32, depth)
+    for d in range(depth):
+        mixed[d] = 0.0
     peak, total = -math.inf, 0.0
     for past in range(now + 1):
         score = dot(q[head, now], k[head, past]) / math.sqrt(depth)

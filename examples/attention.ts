@@ -14,6 +14,7 @@ export const attention = kernel(function attention<Heads extends number, Time ex
   const depth = gpu.meta("DEPTH", 32);
   gpu.require(q.shape[2] === depth);
   const mixed = gpu.local(float32, depth);
+  for (let d = 0; d < depth; d++) mixed[d] = 0;
   let peak = -Infinity, total = 0;
   for (let past = 0; past <= now; past++) {
     const score = dot(q[head][now], k[head][past]) / Math.sqrt(depth);

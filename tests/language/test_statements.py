@@ -29,16 +29,18 @@ def test_each_atomic_stores_its_result_and_returns_the_old_value(backend, langua
     assert old.tolist() == [base + 12] * 9
 
 
-def test_a_private_array_starts_as_zeros_each_time_it_is_made(backend, language):
+def test_a_private_array_may_be_made_in_a_loop(backend, language):
     python = """
         for j in range(3):
             cells = gpu.local(int32, (2, 2))
+            cells[0, 0] = cells[0, 1] = cells[1, 0] = cells[1, 1] = 0
             cells[i % 2, j % 2] += j + 1
             out[i] += cells[0, 0] + 10 * cells[1, 1]
     """
     typescript = """
         for (let j = 0; j < 3; j++) {
           const cells = gpu.local(int32, [2, 2]);
+          for (let k = 0; k < 4; k++) cells[k >> 1][k & 1] = 0;
           cells[i % 2][j % 2] += j + 1;
           out[i] += cells[0][0] + 10 * cells[1][1];
         }
@@ -46,6 +48,16 @@ def test_a_private_array_starts_as_zeros_each_time_it_is_made(backend, language)
     out = int32([0, 0, 0])
     language.run(backend, (python, typescript), out=out)
     assert out.tolist() == [4, 20, 4]
+
+
+@pytest.mark.parametrize("backend", ["reference", "simulator"], indirect=True)
+def test_a_private_array_starts_unset_each_time_it_is_made(backend, language):
+    body = (
+        "for j in range(2): cells = gpu.local(int32, 2); cells[j] = 1; out[i] += cells[0]",
+        "for (let j = 0; j < 2; j++) { const cells = gpu.local(int32, 2); cells[j] = 1; out[i] += cells[0]; }",
+    )
+    with pytest.raises(lanewise.KernelFault, match=r"uninitialized: thread \(0,\) reads cells\[0\]"):
+        language.run(backend, body, out=int32([0]))
 
 
 def test_a_tuple_is_indexed_at_run_time_within_its_bounds(backend, language):
