@@ -12,9 +12,9 @@ export const matmul = kernel(function matmul<M extends number, K extends number,
 });
 
 const total = device(function total<T extends number, N extends number>(row: Tensor<T, [N]>): float32 {
-  let sum = 0;
-  for (let k = 0; k < row.length; k++) sum += row[k];
-  return sum;
+  let result = 0;
+  for (let k = 0; k < row.length; k++) result += row[k];
+  return result;
 });
 
 export const generic = kernel(function generic<T extends number, M extends number>(
