@@ -208,7 +208,10 @@ class Writer:
             limits = (constant(dtype, limit).text for limit in (dtype.least, dtype.greatest))
             return Tile(f"saturate({tile.to(tile.dtype.computed).text}, {', '.join(limits)})", dtype, tile.axes)
         if dtype is DType.BFLOAT16 or (dtype is DType.FLOAT16 and tile.dtype is not DType.FLOAT64):
-            tile = tile.to(DType.FLOAT32)
+            return self.cast(tile, DType.FLOAT32).to(dtype) if tile.dtype is not dtype else tile
+        if dtype.is_float and tile.dtype.is_integer and tile.dtype.bits >= dtype.bits:
+            # Triton would merge this rounding with a later one to a narrower float. The sum costs no instruction.
+            return self.apply("add", tile.to(dtype), 0)
         return tile.to(dtype)
 
     def all_of(self, terms: Iterable[Tile | None]) -> Tile | None:

@@ -145,3 +145,10 @@ def test_vector_loads_are_made_only_at_aligned_addresses(expression):
     )
     assembly = build("cubin", kernel, [(1 << 20,), (16384, 64)], (16384, 64), [16384, 0])
     assert ("ld.global.v" in assembly) == (expression not in BROKEN_RUNS)
+
+
+def test_two_roundings_are_not_merged():
+    kernel = python_kernel("x: Tensor[int64, 1], out: Tensor[float32, 1]", "out[0] = float32(float64(x[0]))")
+    assembly = build("cubin", kernel)
+    assert "cvt.rn.f64.s64" in assembly
+    assert "add.f64" not in assembly
