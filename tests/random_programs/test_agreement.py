@@ -1,9 +1,31 @@
 """Every backend gives the reference engine's answer on random kernels without races, in both languages."""
 
+import functools
+from collections import Counter
+
 import pytest
-from support.random_kernels import described, seeds
+from random_programs.features import features
+from support.random_kernels import require_none, seeds
 from support.random_kernels.agreement import disagreement
 from support.random_kernels.launches import random_program
+from support.random_kernels.tree import DTYPES
+
+QUICK = 80
+
+MUST_REACH = [
+    *("loop-carried memory", "reduction", "contraction", "break", "continue", "return", "while", "device function"),
+    *("ragged edge", "same view twice", "interleaved views", "transposed", "stepped", "reversed", "broadcast"),
+    *("private array", "atomic with its result used", "atomic with its result unused", "index that is not a run"),
+    *("no fault", "out-of-bounds", "division-by-zero", "general floats", "whole floats", "remainder", "shift_in_zeros"),
+    *(f"{what} of rank {rank}" for what in ("grid", "block", "shared array") for rank in (1, 2, 3)),
+    *(f"tensor of {dtype}" for dtype in DTYPES),
+    *(f"shared array of {bits} bits" for bits in (8, 16, 32, 64)),
+    *("block that is no power of two", "short last warp", "shared atomic"),
+    *("barrier in a loop", "barrier in a condition", "collective in a condition"),
+    *(f"gpu.block_reduce_{op}" for op in ("sum", "prod", "min", "max")),
+    *(f"gpu.warp_{op}" for op in ("reduce_sum", "reduce_min", "reduce_max", "any", "all")),
+    *(f"gpu.{name}" for name in ("block_scan_sum", "shuffle", "shuffle_xor", "shuffle_up", "shuffle_down", "ballot")),
+]
 
 
 def cases(backend, count, *marks):
@@ -12,9 +34,14 @@ def cases(backend, count, *marks):
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    cases("simulator", 60) + cases("triton-interpreter", 12) + cases("triton", 60, pytest.mark.gpu),
+    cases("simulator", QUICK) + cases("triton-interpreter", 16) + cases("triton", QUICK, pytest.mark.gpu),
 )
 def test_agrees_with_the_reference(backend, seed):
     program = random_program(seed, small=backend == "triton-interpreter")
-    print(described(program))
-    assert disagreement(program, backend) is None
+    require_none(functools.partial(disagreement, backend=backend), program)
+
+
+def test_the_quick_run_reaches_every_feature():
+    counts = Counter(feature for seed in range(QUICK) for feature in features(random_program(seed)))
+    assert [feature for feature in MUST_REACH if not counts[feature]] == []
+    assert counts["no fault"] > 0.8 * QUICK

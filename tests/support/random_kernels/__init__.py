@@ -3,6 +3,7 @@
 import os
 
 from support.random_kernels.printing import source
+from support.random_kernels.shrinking import shrink
 
 import lanewise
 
@@ -23,6 +24,18 @@ def launch_of(program):
 def seeds(count):
     """The first `count`, unless LANEWISE_RANDOM_KERNELS=FIRST:STOP asks for others."""
     return range(*map(int, os.environ.get("LANEWISE_RANDOM_KERNELS", f"0:{count}").split(":")))
+
+
+def require_none(complaint, program):
+    """Fails, and shows the program, if `complaint` has one about it or raises an error."""
+    try:
+        found = complaint(program)
+        assert not found, found
+    except Exception:
+        print(described(program))
+        if os.environ.get("LANEWISE_SHRINK"):
+            print("\nShrunk:", described(shrink(program, complaint)))
+        raise
 
 
 def described(program):

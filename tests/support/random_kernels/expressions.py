@@ -156,7 +156,9 @@ class Expressions(Writer):
         )
 
     def divisor(self):
-        return "s" if self.fault == "division-by-zero" else self.pick(3, 8, "(s | 1)", "(s | 1)", "(-1 - s)", 33)
+        if self.fault == "division-by-zero":
+            return f"({self.pick(*self.axes).own} % 8 - s)"
+        return self.pick(3, 8, "(s | 1)", "(s | 1)", "(-1 - s)", 33)
 
     def wide(self, dtype, depth):
         if depth <= 0 or self.chance(0.3):

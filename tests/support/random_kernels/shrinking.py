@@ -4,9 +4,12 @@ import ast
 import copy
 import dataclasses
 
+import lanewise
 
-def shrink(program, fails):
-    """`fails` must be false of a program that is broken in some other way, as most that are tried will be."""
+
+def shrink(program, complaint):
+    """A smaller program must draw the same complaint up to its first colon, or raise the same kind of error."""
+    wanted = _symptom(program, complaint)
     while True:
         before, place = program, 0
         while place < len(edits := list(_edits(program.tree))):
@@ -15,12 +18,23 @@ def shrink(program, fails):
             setattr(parent, field, replacement)
             smaller = dataclasses.replace(program, tree=copy.deepcopy(tree))
             setattr(parent, field, original)
-            if fails(smaller):
+            if _symptom(smaller, complaint) == wanted:
                 program = smaller
             else:
                 place += 1
         if program is before:
             return program
+
+
+def _symptom(program, complaint):
+    try:
+        return (complaint(program) or "").partition(":")[0]
+    except lanewise.CompileError as error:
+        return error.diagnostics[0].code
+    except lanewise.KernelFault as fault:
+        return fault.kind
+    except Exception as error:
+        return type(error)
 
 
 def _edits(tree):

@@ -53,14 +53,14 @@ class Free(Expressions):
     def body(self):
         if self.chance(0.25):
             self.allocate("local", Array(self.pick("int32", *DTYPES), self.pick((Axis(5),), (Axis(2), Axis(3))), False))
-        self.statements(6)
+        self.statements()
         if self.chance(0.3):
             self.overwrite()
-        self.statements(5)
+        self.statements()
         self.epilogue()
 
-    def statements(self, room):
-        self.room = room
+    def statements(self):
+        self.room = self.pick(3, 6, 6, 10)
         while self.room > 0:
             self.statement()
 
