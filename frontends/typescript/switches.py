@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lanewise.core import facts
 from lanewise.core.catalogue import Problem
+from lanewise.core.intrinsics import MEETINGS
 from lanewise.core.source import Span
 from lanewise.frontends.context import Context
 
@@ -36,7 +37,10 @@ def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[C
             context.refuse(Problem.UNSUPPORTED_SYNTAX, case.span, "this case falls through into the next", help)
         matches, body = facts.Logical(case.span, "or", tuple(tests)), _without_last_break(case.body)
         if is_default:
-            # Its own labels are tried before those of the cases below it.
+            if any(map(_may_act, facts.nodes_in(matches))):
+                message = "a label that shares its statements with `default` cannot be an atomic, a collective or a call"
+                context.refuse(Problem.UNSUPPORTED_SYNTAX, case.span, message, "Make the call before the `switch`.")
+            # Its own labels are tried before each of the cases below it, and so may run any number of times.
             otherwise, not_default = body, (facts.Call(span, "logical_not", (matches,)),) if tests else ()
         else:
             branches.append((facts.Logical(case.span, "and", (*not_default, matches)), body))
@@ -51,6 +55,12 @@ def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[C
             Problem.UNSUPPORTED_SYNTAX, exits[facts.Break], message, "Put the rest of the case in an `else`."
         )
     return facts.While(span, facts.Boolean(span, False), (chain,), test_first=False)
+
+
+def _may_act(node: facts.Node) -> bool:
+    if isinstance(node, facts.Call):
+        return node.intrinsic in MEETINGS or node.intrinsic.startswith("atomic_")
+    return isinstance(node, facts.Invoke)
 
 
 def _leaves(statement: facts.Statement) -> bool:

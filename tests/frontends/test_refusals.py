@@ -103,6 +103,7 @@ TYPESCRIPT = {
         "c = a + <number>b < c",
         "for (const x in t) c = x",
         "switch (a) { case 1: c = 1; case 2: c++ }",
+        "switch (a) { case gpu.atomicAdd(b, 0, 1): default: c = 1; break; case 2: c++ }",
         "while (b) switch (a) { case 1: if (b) break; continue }",
         "x: for (;;) break x",
         "debugger",
