@@ -1,7 +1,6 @@
 """Compares what a kernel and its options need with what a backend has, and checks what the backend gives."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import NamedTuple, assert_never
 
 from msgspec.structs import replace
@@ -57,8 +56,17 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
         yield _Need(ids.TRACE, "tracing a thread", kernel.span, "Compile without trace=.")
     for array in kernel.shared:
         yield _dtype(array.dtype, array.span)
-    yield from _cooperation(kernel, available)
-    for statement in ir.walk(kernel.body):
+    statements = list(ir.walk(kernel.body))
+    if kernel.cooperative and ids.BLOCKS not in available:
+        # This explains every use of a block or a warp, along with the arithmetic that is part of that use.
+        uses = {statement.span for statement in statements if _uses_block(statement)}
+        first = min([*uses, *(array.span for array in kernel.shared)], default=kernel.span)
+        help = "Choose a backend that has blocks, or write the kernel with no block or warp operation."
+        yield _Need(ids.BLOCKS, "cooperative kernels", first, help)
+        statements = [statement for statement in statements if statement.span not in uses]
+    else:
+        yield from _cooperation(kernel, available)
+    for statement in statements:
         values = (*ir.operands(statement), *ir.results(statement))
         dtypes = [_dtype(dtype, statement.span) for dtype in dict.fromkeys(value.dtype for value in values)]
         yield from dtypes
@@ -68,15 +76,7 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
 
 
 def _cooperation(kernel: ir.Kernel, available: frozenset[str]) -> Iterator[_Need]:
-    """The lack of blocks explains all that is done in them, and the lack of shared arrays their atomics."""
-    if not kernel.cooperative:
-        return
-    if ids.BLOCKS not in available:
-        uses = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Meeting) or _is_place_in_block(s))
-        span = next(chain((array.span for array in kernel.shared), (use.span for use in uses)), kernel.span)
-        help = "Choose a backend that has blocks, or write the kernel with no block or warp operation."
-        yield _Need(ids.BLOCKS, "cooperative kernels", span, help)
-        return
+    """The lack of shared arrays explains their atomics."""
     for array in kernel.shared:
         yield _Need(ids.SHARED_ARRAY, "shared arrays", array.span)
     shared = {array.name for array in kernel.shared}
@@ -87,8 +87,10 @@ def _cooperation(kernel: ir.Kernel, available: frozenset[str]) -> Iterator[_Need
             yield _Need(ids.SHARED_ATOMIC, "atomics on shared arrays", statement.span)
 
 
-def _is_place_in_block(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Position) and statement.query in ("local_id", "block_id")
+def _uses_block(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.Position):
+        return statement.query in ("local_id", "block_id")
+    return isinstance(statement, ir.Meeting)
 
 
 def _meeting(meeting: ir.Meeting) -> _Need:

@@ -86,6 +86,12 @@ def test_a_backend_without_blocks_says_only_that():
     assert lacking(checked(*ADD, block=64), without(*COOPERATION)) == []
 
 
+@pytest.mark.parametrize("use", ["lane_id()", "shuffle_xor(1, 2)", "warp_all(x[0] > 0.0)", "block_reduce_max(x)"])
+def test_what_a_block_operation_is_made_of_adds_no_refusal(use):
+    kernel = checked(VECTORS, "x[0] = gpu.sin(y[0])", f"out[0] = 1.0 if gpu.{use} else 0.0")
+    assert lacking(kernel) == [("gpu.cooperative", 5), ("gpu.op.sin.float32", 4)]
+
+
 def test_each_part_of_cooperation_is_a_capability():
     kernel = checked(VECTORS, *COOPERATIVE)
     assert lacking(kernel, without(*COOPERATION - {BLOCKS})) == [
