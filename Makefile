@@ -5,7 +5,7 @@ PYTHON ?= python3
 EXTRAS ?= dev,triton
 
 # The real folders: ruff silently skips the links to them in lanewise/.
-LINTED := lanewise core frontends simulator backends hosts arch_tests tests examples benchmarks
+LINTED := lanewise core frontends simulator backends hosts arch_tests tests examples benchmarks docs/capabilities.py
 
 DEMO := .venv-demo
 TEST := .venv-test
@@ -18,7 +18,7 @@ DEMO_READY := $(DEMO)/$(call stamp,$(PYTHON) -VV; cat pyproject.toml)
 TEST_READY := $(TEST)/$(call stamp,$(PYTHON) -VV; cat pyproject.toml; echo $(EXTRAS))
 NODE_READY := node_modules/$(call stamp,cat package.json)
 
-.PHONY: demo test lint format mypy tsc tsc-if-possible pytest clean
+.PHONY: demo test lint format docs mypy tsc tsc-if-possible pytest clean
 
 demo: $(DEMO_READY)
 	$(DEMO)/bin/lanewise run examples/matmul.ts --backend simulator --size M=256 --size K=128 --size N=192
@@ -33,6 +33,9 @@ lint: $(TEST_READY)
 format: $(TEST_READY)
 	$(TEST)/bin/ruff check --fix-only $(LINTED)
 	$(TEST)/bin/ruff format $(LINTED)
+
+docs: $(TEST_READY)
+	$(TEST)/bin/python docs/capabilities.py
 
 mypy: $(TEST_READY)
 	$(TEST)/bin/mypy
