@@ -13,7 +13,7 @@ from lanewise.core import ir
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.errors import KernelFault
 from lanewise.core.launch.views import ALIGNMENT, Geometry, Layout
-from lanewise.runtime import CompiledKernel, run_from_host, synchronize
+from lanewise.runtime import CompiledKernel, run_from_host
 from lanewise.runtime.tensors.adapter import Borrowed
 from lanewise.runtime.tensors.numpy_arrays import NumPyAdapter
 from lanewise.testing.conformance.trials import Array, Launch, Nonconformance, Outcome
@@ -75,7 +75,6 @@ def geometry_of(kernel: ir.Kernel, launch: Launch) -> Geometry:
 
 def run(compiled: CompiledKernel, launches: Sequence[Launch]) -> list[Outcome]:
     """It stops at a missing fault, since a backend without guards could do real damage with a later index."""
-    synchronize()
     return [_launch(compiled, launch) for launch in launches]
 
 

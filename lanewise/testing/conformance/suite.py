@@ -80,7 +80,7 @@ def _settle(examine: Callable[[Batch], list[Result] | Trouble], batch: Batch) ->
     middle = len(batch) // 2
     results = _settle(examine, batch[:middle]) + _settle(examine, batch[middle:])
     if all(result.status != "failed" for result in results):
-        results[0] = Result(batch[0], "failed", f"{found.detail}\nonly in one kernel with {', '.join(batch[1:])}")
+        results[0] = Result(batch[0], "failed", f"{found.detail}\nin one kernel with {', '.join(batch[1:])}")
     return results
 
 

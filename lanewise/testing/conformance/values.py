@@ -108,7 +108,7 @@ def random_values(dtype: DType, count: int, random: np.random.Generator) -> Arra
         shortened: Array = anything >> shifts.astype(anything.dtype)
         return shortened
     moderate = random.uniform(-1, 1, count) * random.choice([1e-3, 1, 1, 4, 20, 100, 800, 1e5], count)
-    return np.where(random.random(count) < 0.25, _quiet(anything), moderate.astype(anything.dtype))
+    return np.where(random.random(count) < 0.25, _quiet(anything), array_of(dtype, moderate))
 
 
 @cache
@@ -120,10 +120,14 @@ def columns(dtypes: tuple[DType, ...], count: int, seed: int) -> Sequence[Array]
     most = int((count * 3 / 4) ** (1 / len(dtypes)))
     places = np.array(list(itertools.product(*(range(min(len(pool), most)) for pool in pools))))
     random = generator(seed, dtypes, count)
-    return [
-        np.concatenate([pool[chosen], random_values(dtype, count - len(places), random)])
-        for dtype, pool, chosen in zip(dtypes, pools, places.T, strict=True)
-    ]
+    drawn = [random_values(dtype, count - len(places), random) for dtype in dtypes]
+    if len(dtypes) == 3 and dtypes[0].is_float:
+        # The product is a tie, and the addend that breaks it is lost if the sum is first rounded to a wider float.
+        digits = float_info(dtypes[0]).nmant + 1
+        tie = (1 + 2.0 ** -(digits // 2), 1 + 2.0 ** (digits // 2 - digits), 2.0 ** (-4 * digits))
+        for column, value in zip(drawn, tie, strict=True):
+            column[0] = value
+    return [np.concatenate([pool[chosen], rest]) for pool, chosen, rest in zip(pools, places.T, drawn, strict=True)]
 
 
 def small_numbers(dtype: DType, shape: Sequence[int], random: np.random.Generator, most: int = 9) -> Array:
@@ -143,7 +147,8 @@ def addends(dtype: DType, shape: Sequence[int], random: np.random.Generator, ter
         return random_values(dtype, math.prod(shape), random).reshape(shape)
     if ordered:
         return (random.normal(size=shape) * 2.0 ** random.integers(-6, 6, shape)).astype(to_numpy(dtype))
-    return small_numbers(dtype, shape, random, 2 ** (float_info(dtype.computed).nmant + 1) // terms)
+    most = 2 ** (float_info(dtype.computed).nmant + 1) // terms
+    return small_numbers(dtype, shape, random, min(most, int(float_info(dtype).max)))
 
 
 def factors(dtype: DType, shape: Sequence[int], random: np.random.Generator, terms: int, *, ordered: bool) -> Array:

@@ -54,7 +54,7 @@ class Worker:
             return pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
-            reason = f"it did not end within {self._timeout:g} seconds" if is_late.is_set() else self._ending(status)
+            reason = f"it did not end within {self._timeout:g} s" if is_late.is_set() else self._ending(status)
             self.stop()
             raise Lost(reason) from None
         finally:

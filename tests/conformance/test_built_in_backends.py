@@ -1,0 +1,70 @@
+"""The built-in backends pass, and so do a device backend and one that only emits code."""
+
+import os
+
+import pytest
+from runtime.mock_device import MockBackend
+
+from lanewise.core.dtypes import DType
+from lanewise.core.ops import ATOMICS, OPS
+from lanewise.core.plugins import capabilities, registry
+from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
+from lanewise.testing import assert_conforms, fake_backend
+from lanewise.testing.conformance import catalogue
+
+IDS = {
+    *capabilities.derive(DType, OPS, ATOMICS),
+    *(id for id in vars(capabilities).values() if isinstance(id, str) and id.startswith("gpu.")),
+} - {capabilities.DEEP_LOOPS}
+
+
+def test_every_capability_has_a_check():
+    assert set(catalogue.by_capability()) == IDS
+
+
+def test_no_two_checks_share_a_name():
+    assert len({check.name for check in catalogue.checks()}) == len(catalogue.checks())
+
+
+def test_the_simulator():
+    assert set(assert_conforms("simulator").counts) == {"passed"}
+
+
+def test_the_simulator_without_its_checks():
+    only = ["atomic.*32/", "block.", "warp.", "memory.", "guard.", "divergence."]
+    assert set(assert_conforms("simulator", only=only, options={"check": False}, seed=1).counts) == {"passed"}
+
+
+@pytest.mark.gpu
+def test_triton():
+    assert set(assert_conforms("triton", jobs=min(len(os.sched_getaffinity(0)), 16)).counts) == {"passed"}
+
+
+def test_triton_lowers_without_a_gpu():
+    report = assert_conforms("triton", only=["claim.", "refusal.", "lowering."], run=False)
+    assert {result.name for result in report.results} >= {"lowering.hash-seed", "refusal.gpu.control.loop-depth"}
+    assert set(report.counts) == {"passed"}
+
+
+def test_a_device_backend_gets_strides_and_guards_too():
+    backend = MockBackend()
+    with registry.registered(Plugin("backend", CONTRACT_VERSION, "mock", lambda: backend)):
+        report = assert_conforms(
+            "mock", only=["strides.reversed", "strides.unaligned", "same-view", "guard.write.int32"]
+        )
+    assert report.counts == {"passed": 12}
+    layouts = [layout for geometry in backend.geometries for layout in geometry.layouts]
+    assert {(layout.strides, layout.aligned) for layout in layouts} >= {((-48, -1), False), ((64, 1), False)}
+    assert any(geometry.aliased for geometry in backend.geometries)
+
+
+def test_a_backend_that_only_emits_code():
+    with registry.registered(fake_backend):
+        report = assert_conforms("fake")
+        claimed = registry.backend("fake").capabilities.ids
+    statuses = {result.name: result.status for result in report.results}
+    refused = {name.removeprefix("refusal.") for name in statuses if name.startswith("refusal.")}
+    assert refused == IDS - claimed
+    assert {status for name, status in statuses.items() if name.startswith(("refusal", "claim", "lower"))} == {"passed"}
+    assert (statuses["op.add.float32/loaded"], statuses["guard.division"]) == ("not-run", "skipped")
+    assert f"{report.counts['not-run']} not run: lowered, but the backend only emits code" in str(report)
