@@ -11,7 +11,7 @@ WRITER = re.compile(
     (tempfile|shutil)\.(?!which$).*
     | os\.(open|write|mkdir|makedirs|remove|rmdir|rename|replace|link|symlink|truncate)
     | numpy\.(save\w*|memmap)
-    | .*\.(write_text|write_bytes|touch|mkdir|unlink|symlink_to|tofile)
+    | .*\.(write_text|write_bytes|mkdir|unlink|symlink_to|tofile)
     """,
     re.VERBOSE,
 )
@@ -27,9 +27,14 @@ def opens_for_writing(function, call):
     return any(re.fullmatch("'[rbt]*[wax+][bt+]*'", ast.unparse(mode)) for mode in modes)
 
 
+def touches_a_file(function, call):
+    """Memory is touched too. A path's method takes at most a mode and a flag."""
+    return function.endswith(".touch") and all(isinstance(argument, ast.Constant) for argument in call.args)
+
+
 def file_writes(source):
     for function, call in qualified_calls(source):
-        if WRITER.fullmatch(function) or opens_for_writing(function, call):
+        if WRITER.fullmatch(function) or opens_for_writing(function, call) or touches_a_file(function, call):
             yield call.lineno, f"writes through {function}"
 
 
@@ -45,6 +50,7 @@ def test_backends_write_no_files(folder):
         ("open(path, mode=mode)", "open"),
         ("path.open('r+b')", "path.open"),
         ("Path(name).write_text(source)", "Path(name).write_text"),
+        ("monitor.touch(elements), path.touch(0o600)", "path.touch"),
         ("import os; os.makedirs(path)", "os.makedirs"),
         ("from tempfile import mkstemp as scratch; scratch()", "tempfile.mkstemp"),
         ("import numpy as np; np.savez(path)", "numpy.savez"),
