@@ -123,7 +123,7 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
         raise at.refusal(Problem.NO_EFFECT, f"`{function.name}` writes to no tensor, so running it would do nothing")
     if context.is_open:
         return None
-    body = without_dead_code(context.builder.finish())
+    body = without_dead_code(context.builder.finish(), keep_endless=True)
     limit_depth(body)
     used = {x.id for statement in ir.walk(body) for x in _defined(statement)} | {var.id for var in context.scalars}
     names = {id: name for id, name in context.builder.names.items() if id in used}
