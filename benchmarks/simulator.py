@@ -17,7 +17,7 @@ import numpy as np
 
 import lanewise
 
-# The others are those that the GPU benchmark times.
+# The others are those that the GPU benchmark times, and two of the examples.
 KERNELS = """
 from lanewise import Tensor, float32, gpu, int32, kernel
 
@@ -48,6 +48,11 @@ def mandelbrot[M, N](ys: Tensor[float32, M], xs: Tensor[float32, N], out: Tensor
 def gather[N](x: Tensor[float32, int], places: Tensor[int32, N], out: Tensor[float32, N]):
     i = gpu.global_id(0)
     out[i] = x[places[i]]
+
+@kernel
+def scatter[N](x: Tensor[float32, N], places: Tensor[int32, N], out: Tensor[float32, N]):
+    i = gpu.global_id(0)
+    out[places[i]] = x[i]
 """
 
 Array = Any
@@ -108,6 +113,21 @@ def plane(n: int) -> Sequence[Array]:
     return *(np.linspace(low, low + 3, n, dtype=np.float32) for low in (-1.5, -2)), zeros(n, n, dtype=np.int32)
 
 
+def factors(n: int) -> Sequence[Array]:
+    return normal(n, DEPTH), normal(DEPTH, n), zeros(n, n)
+
+
+def block_sums(x: Array, out: Array) -> None:
+    whole = len(x) // BLOCK
+    x[: whole * BLOCK].reshape(whole, BLOCK).sum(1, out=out[:whole])
+    out[whole:] = x[whole * BLOCK :].sum()
+
+
+def permutation(n: int) -> Sequence[Array]:
+    return normal(n), RNG.permutation(n).astype(np.int32), zeros(n)
+
+
+DEPTH = BLOCK = 256
 LINES, SQUARES = (1024, 1 << 22, 4_000_037), (32, 2048, 2001)
 
 CASES = [
@@ -127,17 +147,20 @@ CASES = [
     ),
     Case("mandelbrot", (32, 512, 501), square, plane, mandelbrot),
     Case("gather", LINES, int, lambda n: (normal(n), below(n, n), zeros(n)), lambda x, at, out: np.copyto(out, x[at])),
+    Case("scatter", LINES, int, permutation, lambda x, at, out: out.put(at, x)),
+    Case("tiled_matmul", (32, 1024, 1001), square, factors, np.matmul),
+    Case("tree_reduction", LINES, int, lambda n: (normal(n), zeros(-(-n // BLOCK))), block_sums),
 ]
 
 
 def best_seconds(function: Callable[..., object], arguments: Sequence[Array]) -> float:
-    """The least of as many runs as fit in a third of a second, and at least three."""
+    """The least processor time of as many runs as fit in a third of a second, and at least three."""
     times: list[float] = []
-    deadline = time.perf_counter() + 1 / 3
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
+    deadline = time.process_time() + 1 / 3
+    while len(times) < 3 or time.process_time() < deadline:
+        start = time.process_time()
         function(*arguments)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
@@ -149,14 +172,18 @@ def main() -> None:
     if unknown := set(options.names) - {case.name for case in CASES}:
         parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
 
-    shared = lanewise.load(Path(__file__).with_name("kernels.py"))
-    kernels = {**shared.kernels, **lanewise.parse(KERNELS, language="python").kernels}
-    print("| Kernel | Size | Simulator, ms | NumPy, ms | Speed against NumPy | Million threads/s |")
-    print("|---|--:|--:|--:|--:|--:|")
+    root = Path(__file__).parent.parent
+    files = "benchmarks/kernels.py", "examples/tiled_matmul.py", "examples/tree_reduction.py"
+    modules = [*(lanewise.load(root / file) for file in files), lanewise.parse(KERNELS, language="python")]
+    kernels = {name: kernel for module in modules for name, kernel in module.kernels.items()}
+    print("| Kernel | Size | Simulator, ms | Unchecked, ms | NumPy, ms | Speed against NumPy | Million threads/s |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for case in CASES:
         if options.names and case.name not in options.names:
             continue
-        run = kernels[case.name].compile("simulator", reference=options.reference)
+        run, unchecked = (
+            kernels[case.name].compile("simulator", reference=options.reference, check=check) for check in (True, False)
+        )
         for size in case.sizes:
             *inputs, out = case.make(size)
             expected = out.copy()
@@ -164,7 +191,8 @@ def main() -> None:
             case.whole_array(*inputs, expected)
             np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-5 * math.sqrt(expected.var()))
             ours, theirs = best_seconds(run, [*inputs, out]), best_seconds(case.whole_array, [*inputs, expected])
-            times = f"{ours * 1e3:.3f} | {theirs * 1e3:.3f} | {theirs / ours:.2f}"
+            bare = best_seconds(unchecked, [*inputs, out])
+            times = f"{ours * 1e3:.3f} | {bare * 1e3:.3f} | {theirs * 1e3:.3f} | {theirs / ours:.2f}"
             print(f"| {case.name} | {size} | {times} | {case.threads(size) / ours / 1e6:.4g} |", flush=True)
 
 

@@ -110,6 +110,7 @@ class _Touch(NamedTuple):
     lanes: Values
     nbytes: int
     pattern: None = None
+    alike: bool = False
 
     def pairs(self, *, one_block: bool) -> tuple[Values, Values]:
         return self.elements, self.lanes
@@ -243,7 +244,7 @@ class _Interpreter:
     def _report(self, monitor: Monitor, access: ir.Access, elements: Values, lanes: Values) -> None:
         site = monitor.sites.of(access)
         if access.array not in self.owners or monitor.sites.allocated[access.array].space == "shared":
-            monitor.touch(_Touch(site, elements, lanes, elements.nbytes + lanes.nbytes))
+            monitor.record(_Touch(site, elements, lanes, elements.nbytes + lanes.nbytes))
         if access.array in self.owners:
             marks, owners = monitor.marks[access.array], lanes // self.owners[access.array]
             if not site.reads:

@@ -4,7 +4,7 @@ Here each thread of a free kernel is a block of its own.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -117,12 +117,11 @@ class Box(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """A launch's boxes, in the order that they run. On the axes `apart`, the first and last blocks get their own."""
+    """A launch's boxes, in the order that they run."""
 
     threads: Threads
     blocks: Sequence[int]
     extents: Sequence[int]
-    apart: Collection[int] = ()
 
     def each(self) -> Iterator[Box]:
         # `itertools.product` would hold every range in memory.
@@ -135,13 +134,7 @@ class Boxes(NamedTuple):
 
     def _cuts(self, axis: int) -> Iterator[tuple[int, int]]:
         length, step = self.blocks[axis], self.extents[axis]
-        edge = int(axis in self.apart and length > 1)
-        if edge:
-            yield 0, 1
-        for start in range(edge, length - edge, step):
-            yield start, min(step, length - edge - start)
-        if edge:
-            yield length - 1, 1
+        return ((start, min(step, length - start)) for start in range(0, length, step))
 
 
 class Transcript:

@@ -56,7 +56,8 @@ def exit_of(
     statements = [flow.statement for flow in deciding]
     accesses = [statement for statement in statements if isinstance(statement, ir.Access)]
     arrays = tuple(dict.fromkeys(access.array for access in accesses if not isinstance(access, ir.Load)))
-    solitary = not arrays and not any(isinstance(statement, ir.Meeting) for statement in statements)
+    is_joint = any(isinstance(statement, ir.Meeting | ir.Atomic) for statement in statements)
+    is_joint |= bool(arrays) and any(isinstance(flow.statement, ir.Barrier) for flow in flows)
 
     changing: set[Operand | None] = set(carried)
     moving = []
@@ -71,8 +72,8 @@ def exit_of(
         state=tuple(var for var in carried if var in needed),
         arrays=arrays,
         gauges=tuple(_gauges(moving)),
-        solitary=solitary,
-        linear=solitary and all(map(_keeps_linear, moving)),
+        solitary=not (is_joint or arrays),
+        linear=not is_joint and all(_keeps_linear(flow, changing) for flow in moving),
         awaited=next((access.array for access in accesses if access.array in common), None),
     )
 
@@ -111,7 +112,7 @@ def _gauges(flows: Iterable[Flow]) -> Iterator[Gauge]:
             yield statement
 
 
-def _keeps_linear(flow: Flow) -> bool:
+def _keeps_linear(flow: Flow, changing: set[Operand | None]) -> bool:
     match flow.statement:
         case _ if flow.in_inner_loop:
             return False
@@ -120,5 +121,7 @@ def _keeps_linear(flow: Flow) -> bool:
             is_whole = not any(x.dtype.is_float or x.dtype.computed is not x.dtype for x in (result, *operands))
             tests_for_zero = op == "cast" and not result.dtype.is_integer
             return is_logic or (op in _KEEP_LINEAR and is_whole and not tests_for_zero)
+        case ir.Store(index=index):
+            return changing.isdisjoint(index)  # so the element is one more carried value
         case statement:
             return statement is None

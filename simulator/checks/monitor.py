@@ -26,7 +26,9 @@ _MOST_REMEMBERED_BYTES = 1 << 20
 class Touch(Protocol):
     """What one statement does to one array in a box.
 
-    It has a `pattern` only if every block does the same, and equal patterns do the same. `nbytes` is what it holds.
+    It has a `pattern` only if each thread's element is the same in every block that makes the access, and is `alike` if
+    they all do. `one_block` then stands for them, with every thread that makes it in any. Equal patterns give that
+    block the same pairs. `nbytes` is what the touch keeps alive.
     """
 
     @property
@@ -34,6 +36,9 @@ class Touch(Protocol):
 
     @property
     def pattern(self) -> Hashable: ...
+
+    @property
+    def alike(self) -> bool: ...
 
     @property
     def nbytes(self) -> int: ...
@@ -90,6 +95,7 @@ class Monitor:
         self._size = boxes.threads.block_size
         self._tags = Tags(len(sites.all), self._size, math.prod(boxes.blocks), barriers=sites.has_barriers)
         self._shadows: dict[str, Shadow] = {}
+        self._trials: dict[str, Shadow] = {}
         self._open: dict[str, _Epoch] = {}
         self._suspect: _Suspect | None = None
         self._barriers = 0
@@ -101,6 +107,7 @@ class Monitor:
             self._box, self._barriers, self._epochs = box, 0, 0
             for name in self._shared:
                 self._shadows.pop(name, None)
+                self._trials.pop(name, None)
                 self.allocate(name, box.block_count)
             try:
                 run(box)
@@ -133,7 +140,7 @@ class Monitor:
         if self._barriers == self._tags.most_epochs:
             raise Halt(self._box.thread(0), words.too_many_barriers(barrier, self._barriers), final=True)
 
-    def touch(self, touch: Touch) -> None:
+    def record(self, touch: Touch) -> None:
         """An access to a shared array, or to a tensor that is checked."""
         name = touch.site.access.array
         if self._suspect:
@@ -147,11 +154,11 @@ class Monitor:
         else:
             elements, lanes = touch.pairs(one_block=False)
             tags = self._tags.of(touch.site.number, self._box.earlier, lanes, self._epochs_of(lanes))
-            if collision := self._shadow(name, 1).touch(type(touch.site.access), elements, tags):
+            if collision := self._shadow(name, 1).record(type(touch.site.access), elements, tags):
                 raise self._race(collision, 0)
 
     def read_unset(self, site: Site, element: int, readers: Values) -> None:
-        """`readers` are the lanes that find an element unset. For a shared array, `touch` comes first."""
+        """`readers` are the lanes that find an element unset. For a shared array, `record` comes first."""
         array, lane = self.sites.allocated[site.access.array], self._box.lowest(readers)
         fault = words.uninitialized(site, array, self._box.name(lane), self._index(site, element))
         halt = Halt(self._box.thread(lane), fault)
@@ -183,13 +190,27 @@ class Monitor:
         if self._suspect:
             raise self._suspect.halt
         for name, epoch in epochs.items():
-            patterns, nbytes = tuple(touch.pattern for touch in epoch.log), epoch.nbytes
-            if epoch.copies or type(self._epochs) is not int:
+            if epoch.copies or type(self._epochs) is not int or not self._is_clear(name, epoch.log):
                 self._settle(name, epoch)
-            elif patterns not in self._cleared.epochs and can_race({type(touch.site.access) for touch in epoch.log}):
-                self._settle(name, epoch)
-                if None not in patterns:
-                    self._cleared.add(patterns, nbytes)
+
+    def _is_clear(self, name: str, log: Sequence[Touch]) -> bool:
+        """Whether a whole epoch would have no race even in a block that made every access that any block makes."""
+        patterns = tuple(touch.pattern for touch in log)
+        if patterns in self._cleared.epochs or not can_race({type(touch.site.access) for touch in log}):
+            return True
+        if None in patterns:
+            return False
+        if name not in self._trials:
+            self._trials[name] = Shadow(math.prod(self.shapes[name]), self.sites.kinds[name], self._tags)
+        nbytes = 0
+        for touch in log:
+            elements, lanes = touch.pairs(one_block=True)
+            tags = self._tags.of(touch.site.number, 0, lanes, self._epochs)
+            if self._trials[name].record(type(touch.site.access), elements, tags):
+                return False
+            nbytes += _BYTES_OF_AN_ENTRY + (touch.nbytes if touch.alike else elements.nbytes)
+        self._cleared.add(patterns, nbytes)
+        return True
 
     def _settle(self, name: str, epoch: _Epoch, *, alike: bool = True) -> None:
         """Moves a log into the shadow. If all blocks have done the same, one stands for them."""
@@ -198,7 +219,7 @@ class Monitor:
         if not can_race(self.sites.kinds[name]):
             return
         shadow = self._shadow(name, blocks)
-        alike &= epoch.copies <= 1 and type(self._epochs) is int and all(touch.pattern is not None for touch in log)
+        alike &= epoch.copies <= 1 and type(self._epochs) is int and all(touch.alike for touch in log)
         if epoch.copies == 1 and not alike:
             shadow.repeat(size, blocks)
         epoch.copies = 1 if alike else blocks
@@ -206,7 +227,7 @@ class Monitor:
             elements, lanes = touch.pairs(one_block=alike)
             owners = lanes // self._size
             tags = self._tags.of(touch.site.number, 0, lanes - owners * self._size, self._epochs_of(lanes))
-            if collision := shadow.touch(type(touch.site.access), owners * size + elements, tags):
+            if collision := shadow.record(type(touch.site.access), owners * size + elements, tags):
                 block, element = divmod(collision.element, size)
                 raise self._race(collision._replace(element=element), self._box.earlier + block)
 

@@ -97,7 +97,7 @@ class Shadow:
         self._table = SparseTable(size, len(self._columns))
         self._seen: set[Kind] = set()
 
-    def touch(self, kind: Kind, elements: Values, tags: Values) -> Collision | None:
+    def record(self, kind: Kind, elements: Values, tags: Values) -> Collision | None:
         """Records the accesses that one statement makes, unless one of them races."""
         rows = self._table.rows(elements)
         columns = list(zip(self._table.cells.T, self._columns, strict=True))
@@ -106,7 +106,9 @@ class Shadow:
                 known = column[rows]
                 racing = np.flatnonzero(self._tags.unordered(known, tags ^ flip if flip else tags))
                 if len(racing):
-                    place = racing[tags[racing].argmin()]
+                    # The farthest thread is one of the two extremes, which are all that an engine need give.
+                    racing = racing[elements[racing] == elements[racing].min()]
+                    place = racing[np.abs(tags[racing] - (known[racing] ^ flip)).argmax()]
                     crowded = bool((tags[elements == elements[place]] != tags[place]).any())
                     return Collision(int(elements[place]), int(known[place]) ^ flip, int(tags[place]), crowded)
         self._seen.add(kind)

@@ -80,9 +80,14 @@ class Watchdog:
             return f"it has come back to an earlier state, so it never will. {_CHECK_IT}"
         elif self._count is None and self._exit.linear and self._runs_off():
             return f"its counter has passed its end, moves away from it or has wrapped around. {_CHECK_IT}. {_ALLOW_IT}"
-        elif steps - self._progress[0] > _PATIENCE_STEPS and now - self._progress[1] > _PATIENCE_SECONDS:
+        elif now - self._progress[1] > _PATIENCE_SECONDS and steps - self._progress[0] > self._patience():
             return f"after {steps:,} iterations it shows no sign of ending. {_CHECK_IT}. {_ALLOW_IT}"
         return None
+
+    def _patience(self) -> int:
+        """A loop that follows links through an array may visit all of it."""
+        walked = (self._memories[gauge.array] for gauge in self._exit.gauges if isinstance(gauge, ir.Load))
+        return max([_PATIENCE_STEPS, *(math.prod(memory.shape) for memory in walked)])
 
     def _counts_out(self, steps: int, now: float) -> bool:
         done, seconds = steps - self._start[0], now - self._start[1]

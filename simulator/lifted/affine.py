@@ -1,7 +1,7 @@
 """Integers that are linear in a lane's place in its tile. They cost nothing per lane until someone needs the array."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -45,6 +45,13 @@ def _wrapped(dtype: DType, value: int) -> Values:
 
 def dense(value: Values) -> Values:
     return value.array() if type(value) is Affine else value
+
+
+def described(value: Values) -> Hashable:
+    """Integers or booleans that are described alike are equal in every lane."""
+    if type(value) is Affine:
+        return value.base, *value.steps, *value.shape
+    return (value.shape, value.tobytes()) if value.ndim else int(value)
 
 
 def reach(steps: Sequence[int], shape: Sequence[int]) -> tuple[int, int]:

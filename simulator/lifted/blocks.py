@@ -45,7 +45,7 @@ def _separate(tile: Tile, access: ir.Store | ir.Atomic, inputs: Sequence[Values]
     for place, (axis, extent) in enumerate(zip(_BLOCK_AXES, tile.lanes.box.extents, strict=True)):
         if copies[place] < extent:
             dimension = tile.dimensions[axis]
-            if everywhere or tile.lanes.packed or any(x.shape and x.shape[dimension] > 1 for x in inputs):
+            if everywhere or tile.lanes.partial or any(x.shape and x.shape[dimension] > 1 for x in inputs):
                 copies[place] = extent
     if tuple(copies) != memory.shape[rank:]:
         # The copies lie in the order of the tile's dimensions, so that a value with all of them is contiguous.

@@ -11,12 +11,13 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.launch.views import Grid
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Axes, Body, Carried, Effect, Mask, Meet, Program, Reduction, Repeat, Step, Sweep
+from lanewise.core.lift.form import Axes, Body, Carried, Effect, Meet, Program, Reduction, Repeat, Step, Sweep
+from lanewise.core.lift.phases import fenced_sites
 from lanewise.core.ops import OPS
 from lanewise.simulator.checks.exits import Exit, exit_of, written_in_common
 from lanewise.simulator.checks.monitor import Checks
 from lanewise.simulator.lifetimes import Usage, lifetimes, variables
-from lanewise.simulator.lifted import blocks, effects, pure, watching
+from lanewise.simulator.lifted import blocks, effects, guards, pure, watching
 from lanewise.simulator.lifted.affine import linear
 from lanewise.simulator.lifted.loops import Carry, DivergentLoop, Limit, MaskedLoop, SerialLoop, SweepLoop, Total
 from lanewise.simulator.lifted.tile import Action, Slots, Tile
@@ -24,6 +25,8 @@ from lanewise.simulator.lifted.tiling import packed_axes
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
+
+_Nested = Sweep | Repeat | guards.Guarded
 
 
 class _Nesting(NamedTuple):
@@ -48,6 +51,8 @@ class Code:
     def __init__(self, program: Program, settings: Settings, checks: Checks | None) -> None:
         self._program, self._settings, self._checks = program, settings, checks
         self._shared = {array.name for array in program.kernel.shared}
+        self._in_memory = self._shared | {tensor.name for tensor in program.kernel.tensors}
+        self._fenced = fenced_sites(program)
         self._written = written_in_common(program.kernel)
         self._slots: dict[Operand, int] = {}
         self._constants: list[Values] = []
@@ -104,13 +109,16 @@ class Code:
     def _body(self, body: Body, kept: Iterable[Operand | None], nesting: _Nesting) -> _Compiled:
         """The usage of a body defines what it leaves in its slots: those of `kept` that are its own."""
         steps = [step for step in body if not (isinstance(step, ir.Pure) and step.result in self._per_launch)]
-        loops = {id(step): self._loop(step, nesting) for step in steps if isinstance(step, Sweep | Repeat)}
-        usages = [loops[id(step)].usage if id(step) in loops else self._usage(step) for step in steps]
         kept = self._per_tile(kept)
+        return self._steps(steps if nesting.packed else guards.grouped(steps, kept, self._in_memory), kept, nesting)
+
+    def _steps(self, steps: Sequence[Step | guards.Guarded], kept: frozenset[Var], nesting: _Nesting) -> _Compiled:
+        parts = [self._nested(step, nesting) if isinstance(step, _Nested) else step for step in steps]
+        usages = [part.usage if isinstance(part, _Compiled) else self._usage(part) for part in parts]
         lives = lifetimes(usages, kept)
         actions = []
-        for step, dying in zip(steps, lives.dying, strict=True):
-            action = loops[id(step)].run if isinstance(step, Sweep | Repeat) else self._action(step, dying, nesting)
+        for part, dying in zip(parts, lives.dying, strict=True):
+            action = part.run if isinstance(part, _Compiled) else self._action(part, dying, nesting)
             actions.append((action, self._all(dying)))
 
         def run(tile: Tile) -> None:
@@ -191,7 +199,7 @@ class Code:
         )
         if isinstance(statement, ir.Access) and statement.array in self._shared:
             perform = blocks.in_own_block(statement, perform)
-        watch = self._watcher(statement, effect.mask) if isinstance(statement, ir.Access) else None
+        watch = self._watcher(effect, statement) if isinstance(statement, ir.Access) else None
 
         def run(tile: Tile) -> None:
             values, terms = tile.values, tile.terms(mask)
@@ -206,22 +214,25 @@ class Code:
 
         return run
 
-    def _watcher(self, access: ir.Access, mask: Mask) -> watching.Watcher | None:
+    def _watcher(self, effect: Effect, access: ir.Access) -> watching.Watcher | None:
         if self._checks is None:
             return None
         site = self._checks.sites.of(access)
         if access.array in self._shared:
-            return watching.shared_watcher(site)
+            return watching.shared_watcher(site, fenced=effect.site in self._fenced)
         if access.array in self._lane_numbers:
-            return watching.private_watcher(site, self._all(set(mask) - self._masks_in_common[access.array]))
+            return watching.private_watcher(site, self._all(set(effect.mask) - self._masks_in_common[access.array]))
         return watching.tensor_watcher(site) if access.array in self._checks.tensors else None
 
     def _limit(self, exit: Exit) -> Limit:
         gauges = tuple(self._all(ir.operands(gauge)) for gauge in exit.gauges)
         return Limit(exit, self._settings.max_steps, self._all(exit.state), gauges)
 
-    def _loop(self, loop: Sweep | Repeat, nesting: _Nesting) -> _Compiled:
+    def _nested(self, loop: _Nested, nesting: _Nesting) -> _Compiled:
         match loop:
+            case guards.Guarded():
+                run, inner = self._steps(loop.body, frozenset(), nesting)
+                return _Compiled(guards.Window(self._all(loop.mask), self._all(inner.reads), run), inner)
             case Sweep():
                 run, inner = self._sweep(loop, nesting)
                 entering: Iterable[Operand | None] = (loop.count, *loop.mask)

@@ -68,7 +68,7 @@ class Lifted:
                     coordinates.append(counting(DType.INT32, first, dimensions.get(axis, 0), extent, rank))
                 for array in kernel.shared:
                     memories[array.name] = blocks.fresh_shared(array)
-                lanes = Lanes(box, coordinates, thread_lengths, packed=False)
+                lanes = Lanes(box, coordinates, thread_lengths, partial=False)
                 code.run(Tile(values, memories, unstable, transcript, lanes, shape, dimensions, chunks, monitor))
 
             run_boxes(boxes, transcript, monitor.watching(run_tile) if monitor else run_tile)

@@ -1,13 +1,13 @@
 """Which thread each lane of a tile is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from lanewise.core import ir
-from lanewise.simulator.lifted.affine import dense
+from lanewise.simulator.lifted.affine import dense, described
 from lanewise.simulator.spellings import Values
 from lanewise.simulator.threads import Box
 
@@ -15,11 +15,11 @@ from lanewise.simulator.threads import Box
 class Lanes:
     """`coordinates` has one value for each grid axis. `lengths` are those of a cooperative program's thread axes.
 
-    Lanes that are `packed` are only some of the box's, and several axes may then lie along one dimension.
+    `partial` lanes leave out more threads of some blocks than of others, and several axes may lie along one dimension.
     """
 
-    def __init__(self, box: Box, coordinates: Sequence[Values], lengths: Sequence[int], *, packed: bool) -> None:
-        self.box, self.coordinates, self.lengths, self.packed = box, coordinates, lengths, packed
+    def __init__(self, box: Box, coordinates: Sequence[Values], lengths: Sequence[int], *, partial: bool) -> None:
+        self.box, self.coordinates, self.lengths, self.partial = box, coordinates, lengths, partial
         self._threads, self._blocks = coordinates[: -ir.GRID_AXES], coordinates[-ir.GRID_AXES :]
 
     @cached_property
@@ -27,9 +27,9 @@ class Lanes:
         return tuple({d for block in self._blocks for d, extent in enumerate(block.shape) if extent > 1})
 
     @cached_property
-    def layout(self) -> tuple[tuple[int, ...], ...]:
-        """How a block's threads lie in the tile."""
-        return tuple(tuple(thread.shape) for thread in self._threads)
+    def layout(self) -> Hashable:
+        """Which of a block's threads are in the tile, and how they lie."""
+        return tuple(map(described, self._threads))
 
     @cached_property
     def thread_parts(self) -> list[Values]:

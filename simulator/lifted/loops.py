@@ -313,7 +313,7 @@ class DivergentLoop:
         return replace(
             tile,
             shape=[packed_shape[d] if d in merged else extent for d, extent in enumerate(tile.shape)],
-            lanes=Lanes(tile.lanes.box, list(map(pack, tile.lanes.coordinates)), tile.lanes.lengths, packed=True),
+            lanes=Lanes(tile.lanes.box, list(map(pack, tile.lanes.coordinates)), tile.lanes.lengths, partial=True),
             iterations=list(map(pack, tile.iterations)),
             dimensions={axis: lead if d in merged else d for axis, d in tile.dimensions.items()},
             gathered={},

@@ -15,11 +15,11 @@ from lanewise.simulator.threads import Boxes, Threads, consecutive_box
 
 _VALUE_BYTES = 8 << 20
 _MOST_LANES = 1 << 16
-_MOST_LANES_WITH_BLAS = 1 << 18
+_LARGE_TILE = 4
+"""BLAS minds the cache itself, and a kernel that shares an array has many steps that touch few lanes."""
 _SHORT_SWEEP = 16
 """Below this length, NumPy is faster with one pass for each iteration than with a short inner loop."""
 _GUESSED_COUNT = 64
-_FEW_BLOCKS = 4
 
 _KEEP_NEIGHBOURS = frozenset(
     {"add", "sub", "neg", "cast", "min", "max", "clamp", "select", "and", "floor_mod", "trunc_mod"}
@@ -64,14 +64,16 @@ class Tiler:
         self._grid, self._shared = program.grid, {array.name for array in program.kernel.shared}
         self._checked = written_in_common(program.kernel) if check else frozenset()
         self._spans: set[Axes] = {self._grid} if program.kernel.cooperative else set()
-        self._guarded: set[int] = set()  # the axes along which the masks of shared accesses vary
         self._contracted: set[int] = set()
         self._levels = {axis: axis for axis in self._grid}  # sweeps of one depth are never open together
         self._adjacent: dict[ir.Operand, Axes] = defaultdict(frozenset)
         self._accesses: list[ir.Access] = []
         self._survey(program.body, self._grid, frozenset())
-        widest = max((var.dtype.itemsize for var in program.varies), default=1)
-        most = _MOST_LANES_WITH_BLAS if self._contracted else _MOST_LANES
+        cooperative = program.kernel.cooperative
+        widest = max(
+            (x.dtype.itemsize for x, axes in program.varies.items() if axes & BLOCKS or not cooperative), default=1
+        )
+        most = _MOST_LANES * (_LARGE_TILE if self._contracted or program.kernel.shared else 1)
         self._lanes = max(1, min(most, _VALUE_BYTES // (max(peak, 1) * max(widest, 4))))
 
     def _survey(self, body: Body, outer: Axes, packed: Axes) -> None:
@@ -83,8 +85,6 @@ class Tiler:
                     if isinstance(statement, ir.Access):
                         self._accesses.append(statement)
                         spans.append(self._span_of(step, statement))
-                        if statement.array in self._shared and self._checked:
-                            self._guarded |= axes(*step.mask)
                     if _is_per_lane(step):
                         spans.append(outer)
                 case Sweep(axis=axis):
@@ -144,7 +144,7 @@ class Tiler:
 
         chunks, most = _Chunks(lengths, dict.fromkeys(self._spans, self._lanes)), min(self._lanes, threads.most_at_once)
         chunks.fix({axis: lengths[axis] for axis in grid.difference(block_axes)})
-        if threads.most_at_once < _MOST_LANES_WITH_BLAS:
+        if threads.most_at_once < _LARGE_TILE * _MOST_LANES:
             chunks.limit(grid, most)
         if threads.prints:
             chunks.fix(dict(zip(block_axes, consecutive_box(blocks, most // threads.block_size), strict=True)))
@@ -157,9 +157,7 @@ class Tiler:
             chunks.lengths[axis] = MAX_EXTENT
             chunks.grow([axis])
 
-        # Without the blocks at its edges, those of a box mostly do the same, and one can be checked for them all.
-        apart = [n for n, axis in enumerate(block_axes) if axis in self._guarded and blocks[n] > _FEW_BLOCKS]
-        boxes = Boxes(threads, blocks, [chunks.extents[axis] for axis in block_axes], apart)
+        boxes = Boxes(threads, blocks, [chunks.extents[axis] for axis in block_axes])
         order = self._order(votes, chunks.extents)
         dimensions = {axis: order.index(level) for axis, level in self._levels.items() if level in order}
         return Tiling(boxes, chunks.extents, dimensions, max(len(order), 1))

@@ -10,8 +10,17 @@ from lanewise.core.lift.form import Body, Effect, Meet, Repeat, Sweep
 from lanewise.simulator.checks.exits import Flow
 from lanewise.simulator.checks.monitor import Monitor
 from lanewise.simulator.checks.sites import Site
-from lanewise.simulator.lifted.affine import Affine, dense
-from lanewise.simulator.lifted.masks import Terms, among, any_lane, conjunction, joint_shape, selected, terms_of
+from lanewise.simulator.lifted.affine import Affine, dense, described
+from lanewise.simulator.lifted.masks import (
+    Terms,
+    among,
+    any_lane,
+    conjunction,
+    joint_shape,
+    project,
+    selected,
+    terms_of,
+)
 from lanewise.simulator.lifted.tile import Tile
 from lanewise.simulator.memory import row_major
 from lanewise.simulator.spellings import Values
@@ -25,20 +34,24 @@ _BEYOND_EVERY_LANE = 1 << 62
 def tensor_watcher(site: Site) -> Watcher:
     def watch(tile: Tile, monitor: Monitor, terms: Terms, index: Sequence[Values]) -> None:
         if site.access.array in monitor.shapes:
-            monitor.touch(_Touch(site, tile, terms, index, monitor.shapes[site.access.array], shared=False))
+            monitor.record(_Touch(site, tile, terms, index, monitor.shapes[site.access.array], shared=False))
 
     return watch
 
 
-def shared_watcher(site: Site) -> Watcher:
+def shared_watcher(site: Site, *, fenced: bool) -> Watcher:
+    """A `fenced` access cannot race."""
     name = site.access.array
 
     def watch(tile: Tile, monitor: Monitor, terms: Terms, index: Sequence[Values]) -> None:
+        is_full = monitor.marks[name].is_full
+        if fenced and is_full:
+            return
         touch = _Touch(site, tile, terms, index, monitor.shapes[name], shared=True)
-        monitor.touch(touch)
-        if not monitor.marks[name].is_full:
-            alike = touch.pattern is not None
-            _follow_marks(site, tile, monitor, touch.terms, index, tile.lanes.blocks, touch.terms if alike else None)
+        if not fenced:
+            monitor.record(touch)
+        if not is_full:
+            _follow_marks(site, tile, monitor, terms, index, tile.lanes.blocks, touch.terms if touch.alike else None)
 
     return watch
 
@@ -50,7 +63,7 @@ def private_watcher(site: Site, own_mask: Sequence[int]) -> Watcher:
     def watch(tile: Tile, monitor: Monitor, terms: Terms, index: Sequence[Values]) -> None:
         if not monitor.marks[name].is_full:
             *index, lane = index
-            alike = not (tile.lanes.packed or tile.terms(own_mask) or any(x.shape for x in index))
+            alike = not (tile.lanes.partial or tile.terms(own_mask) or any(x.shape for x in index))
             _follow_marks(site, tile, monitor, terms, index, lane, [] if alike else None)
 
     return watch
@@ -80,12 +93,6 @@ def _elements(index: Sequence[Values], shape: Sequence[int]) -> Values:
     return row_major(list(map(dense, index)), shape)
 
 
-def _described(value: Values) -> Hashable:
-    if type(value) is Affine:
-        return value.base, *value.steps, *value.shape
-    return (value.shape, value.tobytes()) if value.ndim else int(value)
-
-
 class _Touch:
     """See `Touch`. Only an access to a `shared` array needs a pattern."""
 
@@ -94,15 +101,22 @@ class _Touch:
     ) -> None:
         self.site, self._index, self._shape, self._shared = site, index, shape, shared
         self._lanes, self._rank = tile.lanes, len(tile.shape)
-        self.terms = [term for term in terms if np.count_nonzero(term) < term.size]
+        self.terms = self._in_any_block = [term for term in terms if np.count_nonzero(term) < term.size]
         self.pattern: Hashable = None
-        self.nbytes = 0
-        if shared:
-            varying = [value for value in (*index, *self.terms) if value.shape]
-            self.nbytes = sum(value.nbytes for value in varying if type(value) is not Affine)
-            lanes = self._lanes
-            if not (lanes.packed or any(value.shape[d] > 1 for value in varying for d in lanes.block_dimensions)):
-                self.pattern = site.number, lanes.layout, *map(_described, (*index, *self.terms))
+        self.alike, self.nbytes = False, 0
+        if not shared:
+            return
+        self.nbytes = sum(value.nbytes for value in (*index, *self.terms) if type(value) is not Affine)
+        if tile.lanes.partial or self._tell_blocks_apart(index):
+            return
+        self.alike = not self._tell_blocks_apart(self.terms)
+        if not self.alike:
+            blocks, spanned = tile.lanes.block_dimensions, joint_shape(self._rank, *self.terms)
+            self._in_any_block = [project(self.terms, [1 if d in blocks else n for d, n in enumerate(spanned)])]
+        self.pattern = site.number, tile.lanes.layout, *map(described, (*index, *self._in_any_block))
+
+    def _tell_blocks_apart(self, values: Sequence[Values]) -> bool:
+        return any(value.shape[d] > 1 for value in values if value.shape for d in self._lanes.block_dimensions)
 
     def pairs(self, *, one_block: bool) -> tuple[Values, Values]:
         elements, lanes = _elements(self._index, self._shape), self._lanes
@@ -112,8 +126,9 @@ class _Touch:
             return all(map(int.__le__, value.shape, kept))
 
         # Along the other dimensions lanes share an element, and only the two extremes need to be named.
-        terms = [term for term in self.terms if is_kept(term)]
-        others = conjunction([term for term in self.terms if not is_kept(term)])
+        mask = self._in_any_block if one_block else self.terms
+        terms = [term for term in mask if is_kept(term)]
+        others = conjunction([term for term in mask if not is_kept(term)])
         common = masked = low = high = np.int64(0)
         for part in lanes.thread_parts if one_block else lanes.parts:
             if is_kept(part):

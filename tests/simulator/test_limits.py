@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from support.simulating import fault_of, kernel_with
 
 import lanewise
 
@@ -112,6 +113,48 @@ def test_offsets_past_two_to_the_31(compiled):
     assert (x.ravel()[2_499_999_999], x[49_998, -1], x[49_000, 0], x[45_000, 1]) == (7, 7, 10, 8)
 
 
+@pytest.mark.parametrize(("step", "grid"), [(50_000, 5000), (1, 100_000)], ids=["down a column", "along a row"])
+def test_the_shadow_of_a_huge_tensor_is_only_as_large_as_what_is_touched(compiled, step, grid):
+    source = """
+    def scatter(x: Tensor[uint8, int, int], places: Tensor[int64, int]):
+        place = places[gpu.global_id(0)]
+        x[place // 50_000, place % 50_000] += 1
+    """
+    x, places = np.zeros((50_000, 50_000), np.uint8), 2_499_999_999 - step * np.arange(grid)
+    run_in_bounded_memory(compiled(source), x, places)
+    assert x.ravel()[places].all()
+    places[-1] = places[0]
+    assert "x[49999, 49999]" in fault_of(compiled(source), x, places).message
+
+
+def test_the_shadow_of_a_view_does_not_span_its_gaps(compiled):
+    x = np.zeros((20_000, 5000), np.int32)[:, 7]
+    run_in_bounded_memory(compiled(kernel_with("x[i ^ 1] = i")), x, 0, grid=len(x))
+    assert x[:4].tolist() == [1, 0, 3, 2]
+
+
+@pytest.mark.parametrize("engine", ["lifted"])
+def test_a_large_grid_of_blocks_that_own_their_elements(compiled):
+    x = np.zeros(1 << 23, np.int32)
+    run_in_bounded_memory(compiled(kernel_with("s[t] = i\ngpu.barrier()\nx[i] = s[63 - t]", 64)), x, 0)
+    assert (x.reshape(-1, 64)[:, ::-1].ravel() == np.arange(len(x))).all()
+
+
+def test_the_largest_shared_array(compiled):
+    source = """
+    @kernel(block=2)
+    def big(x: Tensor[uint8, int]):
+        s = gpu.shared(uint8, 48 * 1024)
+        i = gpu.global_id(0)
+        s[i * 7] = 3
+        gpu.barrier()
+        x[i] = s[(i ^ 1) * 7]
+    """
+    x = np.zeros(2000, np.uint8)
+    run_in_bounded_memory(compiled(source), x)
+    assert (x == 3).all()
+
+
 def test_the_largest_grid_faults_at_once(compiled):
     source = """
     def past(x: Tensor[int32, int]):
@@ -121,14 +164,14 @@ def test_the_largest_grid_faults_at_once(compiled):
         compiled(source)(np.zeros(4, np.int32), grid=(2**31 - 1,) * 3)
 
 
-@pytest.mark.parametrize("grid", [4, 5], ids=["success", "fault"])
-def test_a_launch_lets_go_of_its_tensors_at_once(compiled, grid):
-    run, x = compiled("def fill(x: Tensor[int32, int]): x[gpu.global_id(0)] = 1"), np.zeros(4, np.int32)
+@pytest.mark.parametrize("body", ["x[i] = 1", "x[i + 1] = 1", "x[0] = 1", "s[t] = 1\nx[i] = s[0]", "x[i] = s[0]"])
+def test_a_launch_lets_go_of_its_tensors_at_once(compiled, body):
+    run, x = compiled(kernel_with(body, 4)), np.zeros(4, np.int32)
     held = weakref.ref(x)
     gc.disable()
     try:
         with suppress(lanewise.KernelFault):
-            run(x, grid=grid)
+            run(x, 0, grid=4)
         del x
         assert held() is None
     finally:

@@ -2,19 +2,7 @@
 
 import numpy as np
 import pytest
-
-import lanewise
-
-
-def fault_of(run, *arguments, **launch):
-    with pytest.raises(lanewise.KernelFault) as caught:
-        run(*arguments, **launch)
-    return caught.value
-
-
-def zeros(*shape):
-    return np.zeros(shape, np.int32)
-
+from support.simulating import fault_of, zeros
 
 SHIFT = """
 def shift(x: Tensor[int32, int], out: Tensor[int32, int], read: int, write: int):
