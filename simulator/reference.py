@@ -308,7 +308,8 @@ class _Interpreter:
             trips = _trip_count(start, stop, step)
             lanes.values[counter.index], step = start, step.astype(start.dtype)
         exit, iteration = self.engine.exits[id(loop)], 0
-        watchdog = Watchdog(exit, self.engine.max_steps, int(trips.max()) if counter else None, self.memories)
+        count = int(trips.max()) if counter else None
+        watchdog = Watchdog(exit, self.engine.max_steps, count, self.box, self.memories)
         while True:
             if counter:
                 done = done | (trips == iteration)

@@ -2,7 +2,8 @@
 
 Each index is written as a sum of multiples of terms with known ranges. If two threads touch one element, their sums
 agree. Where a coordinate's factor is such that no change in the other terms can make up for a change in it, as with the
-digits of a number, the threads agree on that coordinate. If they must agree on all, they are one thread.
+digits of a number, the threads agree on that coordinate. If they agree on a quotient and its remainder, they agree on
+the dividend, which is one more sum. If they must agree on every coordinate, they are one thread.
 """
 
 import math
@@ -19,10 +20,11 @@ from lanewise.core.lift.affine import Affine, AffineForms
 from lanewise.core.lift.form import Axes, Effect, Mask, Program
 from lanewise.core.lift.intervals import Interval
 from lanewise.core.lift.ranges import Ranges
-from lanewise.core.lift.slicing import slice_of
+from lanewise.core.lift.slicing import DIVISIONS, slice_of
 from lanewise.core.ops import OPPOSITES
 
 _MODULUS = 1 << 32
+_MOST_DIVISIONS = 8
 
 Term = Axes | Var
 """A coordinate, by the grid axes that it is made of, or any other value. A global id is made of two."""
@@ -35,10 +37,19 @@ class _Sum(NamedTuple):
     constant: int
 
 
-class _Access(NamedTuple):
-    """`ranges` holds every coordinate and every term, in the lanes that make the access."""
+class _Division(NamedTuple):
+    """The quotient or the remainder of a dividend that is not negative."""
 
-    sums: Sequence[_Sum]
+    dividend: Var
+    divisor: int
+    is_remainder: bool
+
+
+class _Access(NamedTuple):
+    """`sums` has one for each dimension and each dividend. `ranges` hold in the lanes that make the access."""
+
+    sums: Mapping[int | Var, _Sum]
+    divisions: Mapping[Var, _Division]
     ranges: Mapping[Term, Interval]
 
 
@@ -93,12 +104,29 @@ class _Reader:
         self._definitions = {var: _with_product_for_shift(step) for var, step in self._applies.items()}
 
     def access(self, index: Sequence[Operand], mask: Mask) -> _Access:
-        sums = [self._sum(position) for position in index]
-        others = list({term: None for each in sums for term in each.factors if isinstance(term, Var)})
-        ranges = self._coordinates | dict(zip(others, self._ranges.where(mask, others), strict=True))
-        for coordinate, values in self._guards(mask):
-            ranges[coordinate] = ranges[coordinate].meet(values)
-        return _Access(sums, ranges)
+        sums: dict[int | Var, _Sum] = dict(enumerate(map(self._sum, index)))
+        values = [term for each in sums.values() for term in each.factors if isinstance(term, Var)]
+        divisions: dict[Var, _Division] = {}
+        for value in values:  # which grows
+            if len(divisions) < _MOST_DIVISIONS and value not in divisions and (division := self._division(value)):
+                divisions[value], sums[division.dividend] = division, self._sum(division.dividend)
+                values += [x for x in (division.dividend, *sums[division.dividend].factors) if isinstance(x, Var)]
+        ranges = self._coordinates | dict(zip(values, self._ranges.where(mask, values), strict=True))
+        for coordinate, allowed in self._guards(mask):
+            ranges[coordinate] = ranges[coordinate].meet(allowed)
+        return _Access(sums, divisions, ranges)
+
+    def _division(self, value: Var) -> _Division | None:
+        match self._applies.get(value):
+            case ir.Apply(op=op, operands=(Var() as dividend, second)) if self._ranges.of(dividend).low >= 0:
+                number, most = self._ranges.of(second)
+                if op in DIVISIONS and 0 < number == most:
+                    return _Division(dividend, number, op.endswith("mod"))
+                if op == "shr" and 0 <= number == most < value.dtype.bits:
+                    return _Division(dividend, 1 << number, is_remainder=False)
+                if op == "and" and 0 <= number == most and (number + 1).bit_count() == 1:
+                    return _Division(dividend, number + 1, is_remainder=True)
+        return None
 
     def _guards(self, mask: Mask) -> Iterator[tuple[Term, Interval]]:
         """What the comparisons in a mask say of the coordinates."""
@@ -121,27 +149,29 @@ class _Reader:
 
 def _settled_axes(accesses: Sequence[_Access]) -> Axes:
     """The axes on which any two threads that touch one element must agree."""
-    spans = {
-        term: reduce(Interval.join, (access.ranges[term] for access in accesses))
-        for term in accesses[0].ranges
-        if not isinstance(term, Var)
-    }
-    settled = frozenset[int]().union(*(axes for axes, span in spans.items() if span.low == span.high))
-    dimensions = [[(access.sums[d], access.ranges) for access in accesses] for d in range(len(accesses[0].sums))]
+    first = accesses[0]
+    shared = (term for term in first.ranges if all(term in access.ranges for access in accesses))
+    spans = {term: reduce(Interval.join, (access.ranges[term] for access in accesses)) for term in shared}
+    divisions = {x: each for x, each in first.divisions.items() if all(a.divisions.get(x) == each for a in accesses)}
+    equal: set[int | Var] = {key for key in first.sums if isinstance(key, int)}
+    settled = {term for term, span in spans.items() if span.low == span.high}
     while True:
-        before = settled
-        for sums in dimensions:
-            common = {
-                axes: factor
-                for axes, factor in sums[0][0].factors.items()
-                if not isinstance(axes, Var) and all(each.factors.get(axes) == factor for each, _ in sums)
-            }
-            for axes, factor in common.items():
-                cancelled = {other for other in common if other <= settled} | {axes}
-                if not axes <= settled and _is_a_digit(abs(factor), spans[axes], sums, cancelled):
-                    settled |= axes
-        if settled == before:
-            return settled
+        known = len(settled), len(equal)
+        axes = frozenset[int]().union(*(term for term in settled if not isinstance(term, Var)))
+        settled.update(term for term in spans if not isinstance(term, Var) and term <= axes)
+        parts = {divisions[value] for value in divisions.keys() & settled}
+        for dividend, divisor, is_remainder in parts:
+            if is_remainder and ((dividend, divisor, False) in parts or spans[dividend].high < divisor):
+                equal.add(dividend)
+        for key in equal:
+            sums = [(access.sums[key], access.ranges) for access in accesses]
+            factors = first.sums[key].factors
+            common = {term for term in factors if all(each.factors.get(term) == factors[term] for each, _ in sums)}
+            for term in common - settled:
+                if _is_a_digit(abs(factors[term]), spans[term], sums, common & settled | {term}):
+                    settled.add(term)
+        if known == (len(settled), len(equal)):
+            return axes
 
 
 def _is_a_digit(

@@ -245,14 +245,15 @@ class Monitor:
     def _race(self, collision: Collision, first_block: int) -> Halt:
         """The tags count their blocks from `first_block`."""
         first, second = (self._party(tag, first_block) for tag in (collision.first, collision.second))
-        fault = words.race(first, second, self._index(first.site, collision.element), crowded=collision.crowded)
+        index, rank = self._index(first.site, collision.element), self._box.threads.named_axes
+        fault = words.race(first, second, index, rank, crowded=collision.crowded)
         return Halt(self._box.thread(0), fault, final=True)
 
     def _party(self, tag: int, first_block: int) -> words.Party:
         block = first_block + self._tags.block(tag)
         box = next(box for box in self._boxes.each() if block < box.earlier + box.block_count)
-        thread = box.name((block - box.earlier) * self._size + self._tags.thread(tag))
-        ids = tuple(id // size for id, size in zip(thread, box.threads.team, strict=False))
+        thread = box.thread((block - box.earlier) * self._size + self._tags.thread(tag))
+        ids = tuple(id // size for id, size in zip(thread, box.threads.team, strict=True))
         return words.Party(self.sites.all[self._tags.site(tag)], thread, ids if self._cooperative else None)
 
 

@@ -15,11 +15,14 @@ from lanewise.core import ir
 from lanewise.simulator.checks.exits import Exit
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.spellings import Values
+from lanewise.simulator.threads import Box
 
-_FIRST_LOOK = 4
+_FIRST_LOOK = 16
 _QUIET_SECONDS = 0.02
 _PATIENCE_SECONDS = 4.0
 _PATIENCE_STEPS = 1 << 15
+_PATIENCE_STEPS_IF_WIDE = 1 << 12
+_WIDE = 1 << 13
 _HORIZON_STEPS = 1 << 26
 """An end that is further away than this takes many minutes to reach, and is likely to come from a wrapped integer."""
 _HORIZON_SECONDS = 3600
@@ -45,11 +48,11 @@ class Sample(NamedTuple):
 class Watchdog:
     """Watches one run of a loop. The engine calls `look` whenever `due` iterations are done and lanes remain."""
 
-    def __init__(self, exit: Exit, max_steps: int, count: int | None, memories: Mapping[str, Memory]) -> None:
+    def __init__(self, exit: Exit, max_steps: int, count: int | None, box: Box, memories: Mapping[str, Memory]) -> None:
         """`count` is the most iterations that the loop's counter allows."""
         self._exit, self._max_steps, self._count, self._memories = exit, max_steps, count, memories
         self.due: float = max_steps or (_FIRST_LOOK if count is None or count > _HORIZON_STEPS else math.inf)
-        self._looks = self._lanes = 0
+        self._box, self._looks, self._lanes = box, 0, 0
 
     def _restart(self, steps: int, lanes: int, now: float) -> None:
         """Lanes have left, which is progress, and the first may now be another."""
@@ -87,7 +90,8 @@ class Watchdog:
     def _patience(self) -> int:
         """A loop that follows links through an array may visit all of it."""
         walked = (self._memories[gauge.array] for gauge in self._exit.gauges if isinstance(gauge, ir.Load))
-        return max([_PATIENCE_STEPS, *(math.prod(memory.shape) for memory in walked)])
+        least = _PATIENCE_STEPS if self._box.block_count * self._box.block_size < _WIDE else _PATIENCE_STEPS_IF_WIDE
+        return max([least, *(math.prod(memory.shape) for memory in walked)])
 
     def _counts_out(self, steps: int, now: float) -> bool:
         done, seconds = steps - self._start[0], now - self._start[1]

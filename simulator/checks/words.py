@@ -14,7 +14,7 @@ _EVERYONE = "where every thread of the block reaches it"
 
 
 class Party(NamedTuple):
-    """One side of a race. A thread of a free kernel has no block."""
+    """One side of a race, with ids on every axis. A thread of a free kernel has no block."""
 
     site: Site
     thread: Thread
@@ -25,13 +25,18 @@ def _element(access: ir.Access, index: Sequence[int]) -> str:
     return f"{access.array}[{', '.join(map(str, index))}]"
 
 
-def race(first: Party, second: Party, index: Sequence[int], *, crowded: bool) -> KernelFault:
-    """`first` happened to run first. `crowded` says that several threads were making the second access at once."""
+def race(first: Party, second: Party, index: Sequence[int], rank: int, *, crowded: bool) -> KernelFault:
+    """`first` happened to run first. `crowded` says that several threads were making the second access at once.
+
+    `rank` ids name a thread, unless the two differ only on an axis that the kernel ignores.
+    """
     between_blocks = first.block != second.block
+    axis = next(axis for axis, id in enumerate(first.thread) if id != second.thread[axis])
+    shown = slice(max(rank, axis + 1))
 
     def deed(party: Party, element: str) -> str:
-        access, block = party.site.access, f" of block {party.block}" if between_blocks else ""
-        return f"thread {party.thread}{block} {_VERBS[type(access)]} {element} at {access.span}"
+        access, block = party.site.access, f" of block {party.block[shown]}" if party.block and between_blocks else ""
+        return f"thread {party.thread[shown]}{block} {_VERBS[type(access)]} {element} at {access.span}"
 
     if first.block is None:
         why, fix = "and nothing orders them", _fix_across(first.site, second.site, "thread")
@@ -39,6 +44,8 @@ def race(first: Party, second: Party, index: Sequence[int], *, crowded: bool) ->
         why, fix = "and barriers do not order blocks", _fix_across(first.site, second.site, "block")
     else:
         why, fix = "with no barrier between", _fix_within(first.site, second.site, crowded=crowded)
+    if axis >= rank:
+        fix = f"The kernel ignores axis {axis}, so give the grid an extent of 1 there"
     deeds = f"{deed(first, _element(first.site.access, index))} and {deed(second, 'it')}"
     return KernelFault("race", second.site.access.span, f"{deeds}, {why}. {fix}.")
 

@@ -21,7 +21,7 @@ from lanewise.simulator.lifted import blocks, effects, guards, pure, watching
 from lanewise.simulator.lifted.affine import linear
 from lanewise.simulator.lifted.loops import Carry, DivergentLoop, Limit, MaskedLoop, SerialLoop, SweepLoop, Total
 from lanewise.simulator.lifted.tile import Action, Slots, Tile
-from lanewise.simulator.lifted.tiling import packed_axes
+from lanewise.simulator.lifted.tiling import is_small, packed_axes
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
@@ -62,6 +62,7 @@ class Code:
         self._per_launch: set[Operand] = {parameter.var for parameter in program.kernel.scalars}
         self._queries: list[tuple[int, ir.Position | ir.Extent]] = []
         self._prologue: list[Callable[[Slots], None]] = []
+        self._small = {var for step in steps for var in form.defines(step) if is_small(program, var)}
         self._owned = _owned_values(steps)
         for step in steps:
             if isinstance(step, ir.Pure) and not program.axes(step.result) and self._known(ir.operands(step)):
@@ -115,7 +116,7 @@ class Code:
     def _steps(self, steps: Sequence[Step | guards.Guarded], kept: frozenset[Var], nesting: _Nesting) -> _Compiled:
         parts = [self._nested(step, nesting) if isinstance(step, _Nested) else step for step in steps]
         usages = [part.usage if isinstance(part, _Compiled) else self._usage(part) for part in parts]
-        lives = lifetimes(usages, kept)
+        lives = lifetimes(usages, kept, frozenset() if nesting.packed else self._small)
         actions = []
         for part, dying in zip(parts, lives.dying, strict=True):
             action = part.run if isinstance(part, _Compiled) else self._action(part, dying, nesting)

@@ -87,7 +87,7 @@ class Limit:
     gauges: tuple[tuple[int, ...], ...]
 
     def watchdog(self, tile: Tile, count: int | None) -> Watchdog:
-        return Watchdog(self.exit, self.max_steps, count, tile.memories)
+        return Watchdog(self.exit, self.max_steps, count, tile.lanes.box, tile.memories)
 
     def enforce(self, watchdog: Watchdog, tile: Tile, steps: int, live: Values, terms: Terms) -> None:
         """`live` has the lanes that go on, as far as they differ."""

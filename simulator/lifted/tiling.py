@@ -35,6 +35,11 @@ class Tiling(NamedTuple):
     rank: int
 
 
+def is_small(program: Program, var: ir.Var) -> bool:
+    """Whether a value takes the same little memory whatever the tile."""
+    return program.axes(var) <= (THREADS if program.kernel.cooperative else frozenset())
+
+
 def packed_axes(program: Program, loop: Repeat, outer: Axes) -> Axes:
     """The outer axes that a loop packs together as lanes leave it, which are all those that it can tell apart.
 
@@ -69,10 +74,7 @@ class Tiler:
         self._adjacent: dict[ir.Operand, Axes] = defaultdict(frozenset)
         self._accesses: list[ir.Access] = []
         self._survey(program.body, self._grid, frozenset())
-        cooperative = program.kernel.cooperative
-        widest = max(
-            (x.dtype.itemsize for x, axes in program.varies.items() if axes & BLOCKS or not cooperative), default=1
-        )
+        widest = max((var.dtype.itemsize for var in program.varies if not is_small(program, var)), default=1)
         most = _MOST_LANES * (_LARGE_TILE if self._contracted or program.kernel.shared else 1)
         self._lanes = max(1, min(most, _VALUE_BYTES // (max(peak, 1) * max(widest, 4))))
 

@@ -32,6 +32,10 @@ def is_proven(body, block, grid, n, size=1 << 20):
         ("for k in range(i, 1000, gpu.grid_size(0)):\n  x[k] += 1", None, ((9, 1), 0), ((9, 2), 0)),
         ("if j == n:\n  x[i] = 1\nif j == 1:\n  x[i] = 2", None, ((9, 3), 1), ((9, 3), 2)),
         ("x[i * n] = 1", None, ((3, 1), 1 << 10), ((3, 1), -(1 << 31))),
+        ("x[i // 3 + i % n * 100] = 1", None, ((9, 1), 3), ((9, 1), 2)),
+        ("x[(i >> 2) * n + (i & 3)] = 1", None, ((9, 1), 4), ((9, 1), 3)),
+        ("x[i % n] = 1", None, ((9, 1), 9), ((9, 1), 8)),
+        ("x[j * n + i] = 1", (3, 5), ((6, 10), 6), ((6, 10), 5)),
         ("if t < n:\n  x[b] += 1", 4, ((12, 1), 1), ((12, 1), 2)),
         ("if i < n:\n  x[j * 10 + i] = t", (4, 2), ((12, 4), 10), ((12, 4), 11)),
         ("for k in range(t, n, 4):\n  x[b * 8 + k] = 1", 4, ((12, 1), 8), ((12, 1), 9)),
@@ -73,7 +77,8 @@ def test_proofs_hide_no_race_from_the_default_engine():
     for seed in range(100):
         rng = random.Random(seed)
         block = rng.choice([None, None, 4, (2, 2)])
-        body = random_body(rng, rng.choice([("t", "b", "j"), ("i", "j")]) if block else ("i", "j"))
+        divided = tuple(f"(i {op})" for op in rng.choice([("// 2", "% 2"), ("// n", "% n"), (">> 1", "& 3")]))
+        body = random_body(rng, (*rng.choice([("t", "b") if block else ("i",), ("i",), divided]), "j"))
         runs = [parsed(kernel_with(body, block)).compile("simulator", reference=x) for x in (True, False)]
         for _ in range(4):
             n, grid = rng.randint(1, 8), (rng.choice([4, 8]), 2 if block == (2, 2) else rng.choice([1, 1, 3]))

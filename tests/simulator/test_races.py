@@ -111,6 +111,23 @@ def test_a_grid_axis_that_the_index_ignores_is_a_race(compiled):
     )
 
 
+@pytest.mark.parametrize(
+    ("block", "parties"),
+    [
+        (None, "(0, 0) writes x[0] at line 6 and thread (0, 1) writes it at line 6, " + UNORDERED),
+        (
+            4,
+            "(0, 0) of block (0, 0) writes x[0] at line 7 and thread (0, 1) of block (0, 1) writes it at line 7, "
+            + BETWEEN_BLOCKS,
+        ),
+    ],
+)
+def test_threads_that_differ_only_on_an_axis_that_the_kernel_ignores(compiled, block, parties):
+    assert racing_words(compiled, "x[i] = t" if block else "x[i] = 1", block, grid=(8, 2)) == (
+        f"thread {parties} The kernel ignores axis 1, so give the grid an extent of 1 there."
+    )
+
+
 def test_threads_that_run_far_apart_race(compiled):
     source = kernel_with("x[n if i == 700_000 else i] = 1")
     message = words(fault_of(compiled(source), zeros(700_001), 5, grid=700_001))
