@@ -1,6 +1,6 @@
 """Every pass by name, and running a pipeline of them. A pipeline is a tuple of names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from lanewise.core.lift.steps import Lifting
 from lanewise.core.passes.common import Merger
 from lanewise.core.passes.constants import Folder
 from lanewise.core.passes.dead_code import without_dead_code
-from lanewise.core.passes.simplify import Simplifier
+from lanewise.core.passes.simplify import Simplifier, brought_in
 
 Stage = ir.Kernel | Program
 
@@ -68,12 +68,18 @@ LIFTED = tuple(PASSES)
 """The pipeline of a backend that lowers the lifted form."""
 
 
-def require_pipeline(pipeline: object) -> None:
-    """Launches are proved safe on the program that `LIFTED` gives, so there is no other way to lift."""
-    if pipeline != LIFTED and not (isinstance(pipeline, tuple) and all(name in SIMPLIFIED for name in pipeline)):
+def require_pipeline(pipeline: object, claimed: Set[str]) -> None:
+    """Launches are proved safe on the program that `LIFTED` gives, so there is no other way to lift.
+
+    Negotiation sees only the checked IR, so no pass may turn what a backend claims into what it does not.
+    """
+    if not (isinstance(pipeline, tuple) and (pipeline == LIFTED or all(name in SIMPLIFIED for name in pipeline))):
         raise PluginError(
             f"a pipeline must be LIFTED, or a tuple of passes from {', '.join(SIMPLIFIED)}, not {pipeline!r}"
         )
+    if "simplify" in pipeline and (unclaimed := brought_in(claimed)):
+        needs = "; ".join(f"{id}, by {law.equation}" for id, law in unclaimed.items())
+        raise PluginError(f"claim these, or leave `simplify` out of the pipeline, since it may bring them in: {needs}")
 
 
 def stages(kernel: ir.Kernel, pipeline: Sequence[str], *, exact: bool) -> Iterator[tuple[str, Stage]]:

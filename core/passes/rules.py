@@ -25,13 +25,13 @@ class Rules:
     """Bit-exact laws, read from left to right."""
 
     def __init__(self, laws: Iterable[Law]) -> None:
-        self._laws = [law for law in laws if law.exactness is Exactness.BIT_EXACT]
+        self.laws = [law for law in laws if law.exactness is Exactness.BIT_EXACT]
 
     @cached_property
     def _by_op(self) -> dict[str, list[tuple[Law, tuple[Term, ...]]]]:
         """Each law with the operands of its left side, under the row that takes them."""
         patterns = defaultdict(list)
-        for law in self._laws:
+        for law in self.laws:
             left = law.sides[0]
             assert isinstance(left, tuple), f"there is nothing to rewrite in {law.equation}"
             patterns[left[0]].append((law, left[1]))

@@ -1,14 +1,17 @@
 """Simplification: the op table's bit-exact laws, branches that always go one way, and checks that cannot fail."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from msgspec.structs import replace
 
 from lanewise.core import ir
+from lanewise.core.dtypes import DType
 from lanewise.core.ir import TRUE, Const, Operand
+from lanewise.core.laws import Law, Term, dtype_of
 from lanewise.core.ops import OPS
 from lanewise.core.passes.rewriter import Rewriter
-from lanewise.core.passes.rules import simplified
+from lanewise.core.passes.rules import SIMPLIFYING, simplified
+from lanewise.core.plugins.capabilities import op_id
 
 
 class Simplifier(Rewriter):
@@ -53,3 +56,25 @@ class Simplifier(Rewriter):
         self.emit(replace(branch, then=then, otherwise=otherwise))
         choices = zip(branch.results, then.yields, otherwise.yields, strict=True)
         return [a if a == b else result for result, a, b in choices]
+
+
+def brought_in(claimed: Set[str]) -> dict[str, Law]:
+    """The other operations that simplifying these may give, by capability id, each with a law that gives it."""
+    found: dict[str, Law] = {}
+    for law in SIMPLIFYING.laws:
+        left, right = law.sides
+        for dtype in DType if isinstance(right, tuple) else ():
+            if dtype.kind in law.kinds and _ids(left, dtype).issubset(claimed):
+                found |= dict.fromkeys(sorted(_ids(right, dtype).difference(claimed)), law)
+    return found
+
+
+def _ids(term: Term, dtype: DType) -> set[str]:
+    if isinstance(term, str):
+        return set()
+    op, operands = term
+    return {op_id(op, _dtype(operands[-1], dtype))}.union(*(_ids(operand, dtype) for operand in operands))
+
+
+def _dtype(term: Term, dtype: DType) -> DType:
+    return dtype_of(term, dtype) if isinstance(term, str) else OPS[term[0]].result_of(_dtype(term[1][-1], dtype))

@@ -67,7 +67,7 @@ class Capabilities:
     def __post_init__(self) -> None:
         from lanewise.core.passes.registry import require_pipeline
 
-        require_pipeline(self.pipeline)
+        require_pipeline(self.pipeline, self.ids)
 
 
 class Artifact(Struct, frozen=True):

@@ -11,7 +11,7 @@ from lanewise.core.launch.views import Device
 from lanewise.core.ops import ATOMICS, OPS
 from lanewise.core.passes.registry import PASSES
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.capabilities import FEATURES, IEEE_FLOATS, atomic_id, dtype_id, op_id
+from lanewise.core.plugins.capabilities import COOPERATION, FEATURES, IEEE_FLOATS, TRACE, atomic_id, dtype_id, op_id
 from lanewise.core.plugins.contract import Backend, Executor
 
 
@@ -38,7 +38,7 @@ def _describe(backend_id: str, verbose: bool) -> Iterator[tuple[str, str]]:
     yield "tensors", capabilities.device
     if capabilities.options:
         yield "options", ", ".join(f"{name}={default}" for name, default in capabilities.options.items())
-    if lacking := sorted({*FEATURES, *map(dtype_id, DType)} - capabilities.ids):
+    if lacking := sorted({*FEATURES, *COOPERATION, TRACE, *map(dtype_id, DType)} - capabilities.ids):
         yield "lacks", ", ".join(lacking)
     for prefix, rows, id_of in (("ops", OPS, op_id), ("atomics", ATOMICS, atomic_id)):
         if absent := [row for row in rows if capabilities.ids.isdisjoint(id_of(row, dtype) for dtype in DType)]:

@@ -110,6 +110,32 @@ def test_a_pipeline_that_cannot_run_is_refused(pipeline):
         Capabilities(frozenset(), pipeline=pipeline)
 
 
+@pytest.mark.parametrize(
+    ("lacked", "law"),
+    [
+        ("gpu.op.ge.int32", "not(lt(x, y)) = ge(x, y)"),
+        ("gpu.op.ne.float32", "not(eq(x, y)) = ne(x, y)"),
+        ("gpu.op.not.bool", "select(c, x, true) = or(not(c), x)"),
+    ],
+)
+def test_simplify_needs_whatever_it_may_bring_in(lacked, law):
+    ids = FakeBackend.capabilities.ids - {lacked}
+    with pytest.raises(lanewise.PluginError) as refusal:
+        Capabilities(ids, pipeline=passes.SIMPLIFIED)
+    assert str(refusal.value).endswith(f"bring them in: {lacked}, by {law}")
+    Capabilities(ids, pipeline=("fold", "cse", "dce"))
+
+
+def test_simplify_needs_nothing_that_no_law_gives():
+    Capabilities(FakeBackend.capabilities.ids - {"gpu.op.ge.float32"}, pipeline=passes.SIMPLIFIED)
+
+
+def test_backends_says_that_one_lacks_blocks_and_traces(command):
+    with plugin_with(()):
+        mine = command("backends").partition("\nsimulator")[0]
+    assert all(id in mine for id in ("gpu.cooperative", "gpu.warp.shuffle", "gpu.debug.trace"))
+
+
 def test_a_backend_may_choose_its_own_passes(command, scale):
     checked = CheckedKernel(scale.ir)
     with plugin_with(("simplify", "cse")):
