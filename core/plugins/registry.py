@@ -124,7 +124,7 @@ def _load(kind: str, entry: EntryPoint) -> Plugin:
     subject = f"the {kind} `{entry.name}` ({entry.value})"
     try:
         loaded = entry.load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(f"{subject} failed to import: {type(error).__name__}: {error}") from error
     plugin = _validate(loaded, subject)
     if (plugin.kind, plugin.id) != (kind, entry.name):
@@ -165,7 +165,7 @@ def _build(plugin: Plugin) -> object:
         conforms = isinstance(instance, _PROTOCOLS[plugin.kind])
     except PluginError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(f"{subject} failed to start: {type(error).__name__}: {error}") from error
     if not conforms or isinstance(instance, type):
         raise PluginError(f"{subject} has a factory that built {type(instance).__name__}, which is no {plugin.kind}")

@@ -1,5 +1,6 @@
 """`lanewise conform`"""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -64,7 +65,7 @@ def conform(
         )
     if output_format == "json":
         summary = {"passed": report.passed, "counts": report.counts}
-        click.echo(msgspec.json.format(msgspec.json.encode(summary | msgspec.structs.asdict(report))))
+        click.echo(json.dumps(summary | msgspec.to_builtins(report), indent=2))
     else:
         click.echo(report)
     if not report.passed:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from lanewise.core import ir
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
+from lanewise.core.errors import LaunchError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins.contract import CONTRACT_VERSION, Artifact, Plugin
 from lanewise.simulator.backend import Simulator
@@ -152,6 +153,44 @@ def tf32(edit, step):
     return None
 
 
+def merging_casts(edit, step):
+    if is_op(step, "cast") and is_op(inner := edit.sources.get(step.operands[0]), "cast"):
+        return replace(step, operands=inner.operands)
+    return None
+
+
+def swapping_a_negated_difference(edit, step):
+    if is_op(step, "neg") and is_op(difference := edit.sources.get(step.operands[0]), "sub"):
+        return edit("sub", *difference.operands[::-1])
+    return None
+
+
+def assuming_no_overflow(edit, step):
+    if is_op(step, "gt", I32) and is_op(edit.sources.get(step.operands[0]), "add"):
+        return edit("cast", ir.TRUE)
+    return None
+
+
+def remainder_in_float32(edit, step):
+    return is_op(step, "floor_mod", I32) and edit("floor_mod", *(edit("cast", x, to=F32) for x in step.operands))
+
+
+def counting_as_in_c(edit, step):
+    """Where the step is a constant, the counter steps past its bound before the two are compared."""
+    if isinstance(step, ir.Loop) and step.counter and step.counter.step == ir.Const.of(I32, 3):
+        wraps = edit("lt", edit("add", step.counter.stop, 2), step.counter.stop, to=DType.BOOL)
+        start = edit("select", wraps, edit("add", step.counter.stop, 2), step.counter.start)
+        return replace(step, counter=replace(step.counter, start=start))
+    return None
+
+
+def doing_a_uniform_atomic_once(edit, step):
+    if isinstance(step, ir.Atomic) and all(isinstance(x, ir.Const) for x in ir.operands(step)):
+        edit.statements.append(ir.Position(thread := edit.var(I32), "global_id", 0, step.span))
+        return replace(step, operands=(edit("cast", edit("eq", thread, 0, to=DType.BOOL), to=I32),))
+    return None
+
+
 def wrapping_lanes(edit, step):
     return isinstance(step, ir.Shuffle) and replace(step, lane=edit("and", step.lane, 31))
 
@@ -191,6 +230,51 @@ def dying(edit, step):
         os.write(1, b"noise on standard output\n")
         os.write(2, b"assertion failed in the driver\n")
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def reading_standard_input(edit, step):
+    os.read(0, 1)
+
+
+def hanging_in_a_child(fifo, edit, step):
+    """The pipe stays open for as long as the child lives."""
+    if not os.fork():
+        os.open(fifo, os.O_WRONLY)
+    time.sleep(60)
+    os._exit(0)
+
+
+def naming_a_strange_file(edit, step):
+    raise FileNotFoundError(os.fsdecode(b"caf\xe9"))
+
+
+class NoDevice(LaunchError):
+    def __init__(self, kind, index):
+        super().__init__(f"there is no {kind}:{index}")
+
+
+class Disconnected(Rewriting):
+    def connect(self, device):
+        raise NoDevice(device.kind, device.index)
+
+
+class Narrow(Rewriting):
+    """It has 32 bits for the offset of a matrix's last row, and for larger ones it cuts them or `refuses`."""
+
+    def __init__(self, refuses):
+        super().__init__()
+        self.refuses = refuses
+
+    def load(self, artifacts):
+        prepare = super().load(artifacts)
+
+        def cut(layout):
+            last, stride = max(layout.shape[0] - 1, 1), layout.strides[0]
+            if self.refuses and I32.wrap(last * stride) != last * stride:
+                raise LaunchError("offsets have 32 bits")
+            return replace(layout, strides=(I32.wrap(last * stride) // last, *layout.strides[1:]))
+
+        return lambda geometry: prepare(replace(geometry, layouts=tuple(map(cut, geometry.layouts))))
 
 
 class Unguarded(Rewriting):

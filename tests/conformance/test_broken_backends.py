@@ -107,6 +107,50 @@ def test_another_formula_is_not_a_fusion():
     assert set(failures(flawed(broken.mixing_by_difference), "op.mix.float32/loaded")) == {"op.mix.float32/loaded"}
 
 
+def test_two_roundings_merged_into_one():
+    chains = [f"chain.cast.{path}" for path in ("int64.float64.float32", "float64.float32.float16", "int32.int8.int32")]
+    assert set(failures(flawed(broken.merging_casts), "op.cast.int64", *chains)) == in_both_modes(*chains)
+
+
+def test_a_rewrite_that_changes_only_the_sign_of_zero():
+    found = failures(flawed(broken.swapping_a_negated_difference), "chain.negat*float32")
+    assert set(found) == in_both_modes("chain.negated-difference.float32")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "check"),
+    [
+        (broken.assuming_no_overflow, "chain.exceeds-itself.int32"),
+        (broken.remainder_in_float32, "op.floor_mod.int32/loaded"),
+    ],
+)
+def test_without_ieee_integers_are_still_exact(flaw, check):
+    assert set(failures(flawed(flaw, without=NOT_IEEE), check)) == {check}
+
+
+def test_a_counter_that_wraps_only_with_a_constant_step():
+    found = failures(flawed(broken.counting_as_in_c), "control.ranges.int32", "control.constant-steps.int32")
+    assert set(found) == {"control.constant-steps.int32"}
+
+
+def test_offsets_of_32_bits():
+    assert set(failures(plugin(broken.Narrow, False), "memory.far", "memory.rank")) == {
+        "memory.far-row",
+        "memory.far-atomic",
+    }
+
+
+def test_a_backend_may_refuse_a_tensor_that_it_cannot_address():
+    (result,) = examined(plugin(broken.Narrow, True), "memory.far-row").results
+    assert result.status == "not-run"
+    assert result.detail.endswith("offsets have 32 bits")
+
+
+def test_an_atomic_that_is_not_done_by_every_thread():
+    found = failures(flawed(broken.doing_a_uniform_atomic_once), "atomic.add.int32", "memory.*atomics")
+    assert set(found) == in_both_modes("memory.atomics-in-branches")
+
+
 def test_silent_tf32():
     assert set(failures(flawed(broken.tf32), "contraction.matmul")) == {"contraction.matmul.float32"}
 
@@ -159,6 +203,10 @@ def test_a_claim_that_no_check_exercises():
         "claim.gpu.op.sine.float32": "no check exercises this id. Did you mean `gpu.op.sin.float32`?",
         "claim.gpu.memory.shared.atomic": "no check can exercise it unless the backend also claims gpu.memory.shared",
     }
+
+
+def test_a_backend_that_claims_nothing_refuses_everything():
+    assert examined(plugin(without=broken.Rewriting().capabilities.ids), "refusal.").passed
 
 
 def test_a_missing_refusal(monkeypatch):

@@ -58,6 +58,13 @@ def test_a_device_backend_gets_strides_and_guards_too():
     assert any(geometry.aliased for geometry in backend.geometries)
 
 
+def test_a_device_is_sent_only_one_row_of_a_huge_tensor():
+    backend = MockBackend()
+    with registry.registered(Plugin("backend", CONTRACT_VERSION, "mock", lambda: backend)):
+        assert assert_conforms("mock", only="memory.far-row").counts == {"passed": 1}
+    assert (1 << 32, 1) in {layout.strides for geometry in backend.geometries for layout in geometry.layouts}
+
+
 def test_a_backend_that_only_emits_code():
     with registry.registered(fake_backend):
         report = assert_conforms("fake")

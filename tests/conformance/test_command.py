@@ -3,9 +3,12 @@
 import json
 import os
 import pty
+import select
+import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -72,6 +75,48 @@ def test_a_backend_that_kills_its_process():
         "  the process was ended by a signal (Killed): assertion failed in the driver\n"
         "broken: 1 failed, 1 passed (seed 0)\n"
     )
+
+
+def test_a_toolchain_may_read_standard_input():
+    with registry.registered(broken.flawed(broken.reading_standard_input)):
+        conform("--backend broken --only grid.1x1x1 --timeout 20", 0)
+
+
+def test_json_holds_any_text():
+    with registry.registered(broken.flawed(broken.naming_a_strange_file)):
+        (result,) = json.loads(conform("--backend broken --only grid.1x1x1 --format json", 1))["results"]
+    assert result["detail"].endswith("caf\udce9")
+
+
+def test_a_plugins_own_error_is_shown():
+    with registry.registered(broken.plugin(broken.Disconnected)):
+        assert conform("--backend broken", 2) == "error: there is no cpu:0\n"
+
+
+def test_a_plugin_that_exits_as_it_is_imported_does_not_pass(tmp_path):
+    (tmp_path / "quitter.py").write_text("raise SystemExit(0)")
+    (metadata := tmp_path / "quitter-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: quitter\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[lanewise.backends]\nquitter = quitter:plugin\n")
+    command = [sys.executable, "-m", "lanewise", "conform", "--backend", "quitter"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "failed to import: SystemExit" in done.stderr
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_no_process_outlives_the_command(tmp_path, how, status):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    script = (
+        "import signal, sys; from conformance import broken; from lanewise.cli import main;"
+        "from lanewise.core.plugins import registry; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "registry.register(broken.flawed(broken.hanging_in_a_child, sys.argv.pop())); main()"
+    )
+    command = [sys.executable, "-c", script, "conform", "--backend", "broken", "--only", "grid.1x1x1", fifo]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1]) as process, fifo.open() as pipe:
+        process.send_signal(how)
+        assert select.select([pipe], [], [], 30)[0], "something still holds the pipe open"
+    assert process.returncode == status
 
 
 def test_a_worker_that_hangs_is_ended():

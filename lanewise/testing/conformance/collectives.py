@@ -18,8 +18,6 @@ from lanewise.testing.conformance.comparing import differences, needs_ieee, same
 from lanewise.testing.conformance.sketch import SPAN, Sketch, Threads
 from lanewise.testing.conformance.trials import Array, Conditions, Evidence, Judge, generator
 
-_WORDS = [dtype for dtype in DType if dtype.computed is dtype and dtype is not DType.BOOL]
-
 # Each shape of a block, with how many there are along each axis.
 _BLOCKS: dict[ir.Triple, ir.Triple] = {
     (1, 1, 1): (5, 1, 1),
@@ -44,7 +42,7 @@ def checks() -> Iterator[Check]:
 
 
 def _meetings() -> Iterator[tuple[str, str, DType, Meet, bool]]:
-    for dtype in _WORDS:
+    for dtype in values.WORDS:
         for op in COMBINING:
             if dtype.kind in OPS[op].kinds:
                 signed = op not in ("min", "max")

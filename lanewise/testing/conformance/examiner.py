@@ -28,7 +28,7 @@ from lanewise.testing.conformance import catalogue
 from lanewise.testing.conformance.checks import Check, batches, trial_of
 from lanewise.testing.conformance.report import Result, Status
 from lanewise.testing.conformance.running import geometry_of, on_reference, run
-from lanewise.testing.conformance.trials import Conditions, Evidence, Nonconformance, Trial
+from lanewise.testing.conformance.trials import Conditions, Evidence, Nonconformance, NotRun, Trial
 from lanewise.testing.conformance.workers import Lost, Worker
 
 Batch = Sequence[str]
@@ -68,11 +68,11 @@ class Examiner:
 
         try:
             self._require_backend()
+            names = [*self._claimed, *self._audits]
         except Error as error:
-            return error
+            return PluginError(str(error))  # a plugin's own class of error may not pickle
         except Exception as error:
             return PluginError(f"the backend `{self._candidate.backend}` failed to start: {_described(error)}")
-        names = [*self._claimed, *self._audits]
         for pattern in patterns:
             if not any(fnmatchcase(name, f"*{pattern}*") for name in names):
                 hint = did_you_mean(pattern, {name.partition("/")[0] for name in names}) or ""
@@ -89,6 +89,8 @@ class Examiner:
                 if batch[0] in self._audits:
                     return [Result(name, *self._audits[name]()) for name in batch]
                 return list(self._results([self._claimed[name] for name in batch]))
+        except NotRun as reason:
+            return [Result(name, "not-run", str(reason)) for name in batch]
         except Nonconformance as error:
             return Trouble(str(error), crash=False)
         except (Exception, SystemExit) as error:

@@ -142,8 +142,8 @@ def _is_excused(
     expression: Expression, inputs: Sequence[Array], found: Array, expected: Array, conditions: Conditions
 ) -> Array:
     primitive = _primitive(expression)
-    ops = [part.op for part in parts(primitive) if isinstance(part, Term)]
-    signed_zeros = conditions.ieee and not {"min", "max"} & {*ops}
+    terms = [part for part in parts(primitive) if isinstance(part, Term)]
+    signed_zeros = conditions.ieee and not any(part.op in ("min", "max") for part in terms)
     excused = _is_unspecified(expression, inputs) | same(found, expected, signed_zeros=signed_zeros)
     if not conditions.exact:
         for fused in itertools.islice(_fusings(primitive), 1, None):
@@ -151,11 +151,12 @@ def _is_excused(
     bound = bound_of(expression)
     if not conditions.ieee:
         excused |= needs_ieee(*inputs, expected)
-        roundings = sum(op in _ROUNDING for op in ops)
-        bound += roundings
-        if roundings and len(ops) > 1:
+        roundings = sum(part.op in _ROUNDING and part.dtype.is_float for part in terms)
+        # An error of one ULP can be two by the next rounding, where the floats lie closer.
+        bound += max(2 * roundings - 1, 0)
+        if roundings and len(terms) > 1:
             # Cancellation can magnify a rounding without limit, unless the operands are so short that there is none.
-            excused |= ~np.all([(np.abs(x) <= 64) & (x % 0.125 == 0) for x in inputs], axis=0)
+            excused |= ~np.all([(x >= -64) & (x <= 64) & (x % 0.125 == 0) for x in inputs], axis=0)
     if bound and expression.dtype.is_float:
         # A zero that comes from a zero or an infinity is exact, and so is its sign.
         is_exact = (expected == 0) & np.any([(x == 0) | ~np.isfinite(x) for x in inputs], axis=0)

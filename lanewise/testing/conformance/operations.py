@@ -11,6 +11,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.ops import OPS, Op
 from lanewise.core.plugins.capabilities import derive, op_id
 from lanewise.testing.conformance import values
+from lanewise.testing.conformance.chains import chains
 from lanewise.testing.conformance.checks import Check, Piece, covering
 from lanewise.testing.conformance.comparing import differences, same, shown, ulps_apart
 from lanewise.testing.conformance.expressions import (
@@ -59,37 +60,15 @@ def _converts(op: Op, source: DType, target: DType) -> bool:
     return target.kind in op.kinds and (op.id != "bitcast" or source.bits == target.bits)
 
 
-def _chains(dtype: DType) -> dict[str, Term]:
-    """What an optimiser is tempted to rewrite."""
-    a, b, c = (Input(position, dtype) for position in range(3))
-    one = ir.Const.of(dtype, 1)
-    either = {
-        "multiply-add": term("add", term("mul", a, b), c),
-        "subtract-product": term("sub", c, term("mul", a, b)),
-        "sum": term("add", term("add", a, b), c),
-        "product": term("mul", term("mul", a, b), c),
-        "add-and-subtract": term("sub", term("add", a, one), a),
-        "subtract-itself": term("sub", a, a),
-        "exceeds-itself": term("gt", term("add", a, one), a),
-        "not-less": term("not", term("lt", a, b)),
-        "select-less": term("select", term("lt", a, b), a, b),
-    }
-    if not dtype.is_float:
-        return either
-    return either | {"equals-itself": term("eq", a, a), "over-root": term("div", a, term("sqrt", b))}
-
-
 def checks() -> Iterator[Check]:
-    words = [dtype for dtype in DType if dtype.computed is dtype and dtype is not DType.BOOL]
     copies: list[tuple[str, Expression]] = [(f"dtype.{dtype}", Input(0, dtype)) for dtype in DType]
     for name, expression in [*copies, *rows()]:
         uses = len(_placements(expression))
         yield from _checks(f"{name}/loaded", expression, _loaded, Threads((_MANY_LANES, 1, 1)), 1)
         yield from _checks(f"{name}/arguments", expression, _passed, Threads((_FEW_LANES, 1, 1), None, _LAUNCHES), uses)
         yield from _checks(f"{name}/constants", expression, _constant, Threads((_FEW_LANES, 1, 1)), uses * _CONSTANTS)
-    for dtype in words:
-        for name, chain in _chains(dtype).items():
-            yield from _checks(f"chain.{name}.{dtype}", chain, _loaded, Threads((_MANY_LANES, 1, 1)), 1)
+    for name, chain in chains():
+        yield from _checks(name, chain, _loaded, Threads((_MANY_LANES, 1, 1)), 1)
 
 
 def _checks(

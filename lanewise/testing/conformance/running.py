@@ -3,74 +3,29 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.lib.array_utils import byte_bounds
 
 from lanewise.core import ir
 from lanewise.core.checked import CheckedKernel
-from lanewise.core.errors import KernelFault
+from lanewise.core.errors import KernelFault, LaunchError
 from lanewise.core.launch.views import ALIGNMENT, Geometry, Layout
 from lanewise.runtime import CompiledKernel, run_from_host
 from lanewise.runtime.tensors.adapter import Borrowed
-from lanewise.runtime.tensors.numpy_arrays import NumPyAdapter
-from lanewise.testing.conformance.trials import Array, Launch, Nonconformance, Outcome
-
-_MARGIN = 1024
-"""The bytes on each side of a tensor. An index that is a little out of bounds lands there, and does no harm."""
-
-_UNTOUCHED = 0xA5
+from lanewise.testing.conformance.arena import Arena
+from lanewise.testing.conformance.trials import Array, Launch, Nonconformance, NotRun, Outcome
 
 
 def on_reference(kernel: ir.Kernel, *, exact: bool = True) -> CompiledKernel:
     return CompiledKernel(CheckedKernel(kernel), "simulator", exact=exact, options={"reference": True})
 
 
-class _Arena:
-    """One allocation for all the tensors of a launch. Each keeps its strides and its alignment."""
-
-    def __init__(self, launch: Launch) -> None:
-        self.tensors = {name: value for name, value in launch.arguments.items() if isinstance(value, np.ndarray)}
-        self.offsets: dict[int, int] = {}  # by identity, so that an array given twice is one tensor
-        size = _MARGIN
-        for array in {id(array): array for array in self.tensors.values()}.values():
-            low, high = byte_bounds(array)
-            size += (_misalignment(array) - (first := array.ctypes.data - low) - size) % ALIGNMENT
-            self.offsets[id(array)] = size + first
-            size += high - low + _MARGIN
-        spare = np.full(size + ALIGNMENT, _UNTOUCHED, np.uint8)
-        self.memory = spare[-spare.ctypes.data % ALIGNMENT :][:size]
-        for name, array in self.tensors.items():
-            self.view(name, self.memory)[...] = array
-
-    def view(self, name: str, memory: Array) -> Array:
-        array = self.tensors[name]
-        return np.ndarray(array.shape, array.dtype, memory, self.offsets[id(array)], array.strides)
-
-    def nearest(self, offset: int) -> str:
-        """Names a place by the tensor that it is in or beside."""
-
-        def distance(name: str) -> int:
-            low, high = (bound - self.memory.ctypes.data for bound in byte_bounds(self.view(name, self.memory)))
-            return max(low - offset, offset - high, 0)
-
-        name = min(self.tensors, key=distance)
-        array = self.tensors[name]
-        return f"{(offset - self.offsets[id(array)]) // array.itemsize} elements from the first of `{name}`"
-
-
-def _misalignment(array: Array) -> int:
-    """A view is placed as if the array that it was cut from were aligned."""
-    return (array.ctypes.data - array.base.ctypes.data) % ALIGNMENT if isinstance(array.base, np.ndarray) else 0
-
-
 def geometry_of(kernel: ir.Kernel, launch: Launch) -> Geometry:
-    arrays = [launch.arguments[tensor.name] for tensor in kernel.tensors]
-    views = [NumPyAdapter().borrow(array).view for array in arrays]
-    layouts = (Layout(v.shape, v.strides, not _misalignment(array)) for v, array in zip(views, arrays, strict=True))
-    return Geometry(tuple(layouts), launch.grid, aliased=len(set(map(id, arrays))) < len(arrays))
+    arena = Arena(launch)
+    views = [arena.view(tensor.name, 0) for tensor in kernel.tensors]
+    layouts = (Layout(view.shape, view.strides, view.address % ALIGNMENT == 0) for view in views)
+    return Geometry(tuple(layouts), launch.grid, aliased=len({view.address for view in views}) < len(views))
 
 
 def run(compiled: CompiledKernel, launches: Sequence[Launch]) -> list[Outcome]:
@@ -79,7 +34,7 @@ def run(compiled: CompiledKernel, launches: Sequence[Launch]) -> list[Outcome]:
 
 
 def _launch(compiled: CompiledKernel, launch: Launch) -> Outcome:
-    arena = _Arena(launch)
+    arena = Arena(launch)
     before = arena.memory.copy()
     placed, read_back = _place(arena, compiled)
     fault = None
@@ -88,30 +43,31 @@ def _launch(compiled: CompiledKernel, launch: Launch) -> Outcome:
             run_from_host(compiled, {**launch.arguments, **placed}, launch.grid)
         except KernelFault as raised:
             fault = raised
+        except LaunchError as error:
+            if arena.last_rows:
+                raise NotRun(f"the backend refuses so large a tensor: {error}") from error
+            raise
     after = read_back()
-    written = {name: arena.view(name, after).copy() for name in arena.tensors.keys() & compiled.kernel.effects.written}
+    written = {name: arena.contents(name, after).copy() for name in compiled.kernel.effects.written & {*arena.tensors}}
     for name in written:
-        arena.view(name, after)[...] = arena.tensors[name]
+        arena.contents(name, after)[...] = arena.tensors[name]
     if complaints := list(_complaints(launch, fault, arena, np.flatnonzero(after != before))):
         raise Nonconformance(f"{'; '.join(complaints)}\nlaunched with {launch}")
     return Outcome(written, printed.getvalue(), fault)
 
 
-def _place(arena: _Arena, compiled: CompiledKernel) -> tuple[dict[str, object], Callable[[], Array]]:
+def _place(arena: Arena, compiled: CompiledKernel) -> tuple[dict[str, Borrowed], Callable[[], Array]]:
     """The runtime's own copies would be contiguous, and would leave the margins behind."""
-    views = {name: arena.view(name, arena.memory) for name in arena.tensors}
     link = compiled.devices.any_link()
-    if link.streams is None:
-        return dict(views), partial(np.asarray, arena.memory)
-    buffer = link.streams.upload(arena.memory.tobytes())
-    placed: dict[str, object] = {}
-    for name, array in views.items():
-        address = buffer.address + arena.offsets[id(arena.tensors[name])]
-        placed[name] = Borrowed(replace(NumPyAdapter().borrow(array).view, address=address, device=link.device), buffer)
+    buffer = link.streams.upload(arena.memory.tobytes()) if link.streams else None
+    start = buffer.address if buffer else arena.memory.ctypes.data
+    placed = {name: Borrowed(replace(arena.view(name, start), device=link.device), buffer) for name in arena.tensors}
+    if buffer is None:
+        return placed, lambda: arena.memory
     return placed, lambda: np.frombuffer(buffer.read(), np.uint8, arena.memory.size).copy()
 
 
-def _complaints(launch: Launch, fault: KernelFault | None, arena: _Arena, strays: Array) -> Iterator[str]:
+def _complaints(launch: Launch, fault: KernelFault | None, arena: Arena, strays: Array) -> Iterator[str]:
     if (fault and fault.kind) != launch.fault:
         expected = f"the fault {launch.fault}" if launch.fault else "no fault"
         yield f"expected {expected}, found {f'{fault.kind}: {fault.message}' if fault else 'none'}"

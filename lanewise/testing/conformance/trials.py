@@ -28,6 +28,17 @@ def generator(seed: int, *purpose: object) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
 
 
+class LastRow(NamedTuple):
+    """Stands for a matrix of gigabytes, of which a kernel touches only this row. `stride` counts elements."""
+
+    row: Array
+    rows: int
+    stride: int
+
+    def __str__(self) -> str:
+        return f"{self.rows} rows that are {self.stride} elements apart"
+
+
 @dataclass(frozen=True)
 class Launch:
     """`fault` is the one that it must raise. Its arrays are never written: each run works on a copy."""
@@ -79,6 +90,10 @@ class Trial:
     kernel: ir.Kernel
     launches: Sequence[Launch]
     judges: Sequence[Judge]
+
+
+class NotRun(Exception):
+    """A trial cannot be made here, and the backend is not to blame."""
 
 
 class Nonconformance(Exception):

@@ -13,6 +13,9 @@ from lanewise.core.dtypes import DType
 from lanewise.runtime.tensors.numpy_arrays import to_numpy
 from lanewise.testing.conformance.trials import Array, generator
 
+WORDS = [dtype for dtype in DType if dtype.computed is dtype and dtype is not DType.BOOL]
+"""The dtypes of arithmetic."""
+
 _FLOATS = [dtype for dtype in DType if dtype.is_float]
 _INTEGER_WIDTHS = (8, 16, 32, 64)
 

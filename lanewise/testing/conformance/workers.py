@@ -9,9 +9,10 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, BinaryIO
 
-_START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from {__name__} import serve; serve()"
+_START = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 class Lost(Exception):
@@ -34,17 +35,17 @@ class Worker:
         messages: list[object] = [(method, arguments)]
         if self._process is None:
             self._errors = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the process.
-            command, pipe = [sys.executable, "-P", "-c", _START], subprocess.PIPE
+            command, pipe = [sys.executable, "-P", "-c", _START, *map(str, sys.path)], subprocess.PIPE
             self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._errors, env=self._environment
+                command, stdin=pipe, stdout=pipe, stderr=self._errors, env=self._environment, start_new_session=True
             )
-            messages[:0] = [sys.path, self._factory]
+            messages.insert(0, self._factory)
         process, is_late = self._process, threading.Event()
         assert process.stdin and process.stdout
 
         def give_up() -> None:
             is_late.set()
-            process.kill()
+            _kill(process.pid)
 
         timer = threading.Timer(self._timeout, give_up)
         timer.start()
@@ -63,12 +64,12 @@ class Worker:
     def interrupt(self) -> None:
         """Makes a call in another thread end."""
         if process := self._process:
-            process.kill()
+            _kill(process.pid)
 
     def stop(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
+            _kill(process.pid)
             with suppress(OSError), self._errors, process:  # closes the pipes, and waits
                 pass
 
@@ -79,12 +80,33 @@ class Worker:
         return ": ".join([f"the process {how}", *last_words])
 
 
+def _kill(worker: int) -> None:
+    """With all that it started, such as a compiler that hangs."""
+    with suppress(ProcessLookupError, PermissionError):  # either means that it has ended
+        if sys.platform == "win32":
+            os.kill(worker, signal.SIGTERM)
+        else:
+            os.killpg(worker, signal.SIGKILL)
+
+
 def serve() -> None:
-    # Whatever native code prints must not be mistaken for an answer.
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    # Native code and child processes must neither take a request nor print what could pass for an answer.
+    pipe, answers = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    target = pickle.load(sys.stdin.buffer)()
-    while True:  # until it is killed, or its caller is
-        method, arguments = pickle.load(sys.stdin.buffer)
+    target = pickle.load(pipe)()
+    requests: SimpleQueue[tuple[str, tuple[object, ...]]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(pipe, requests.put), daemon=True).start()
+    while True:
+        method, arguments = requests.get()
         pickle.dump(getattr(target, method)(*arguments), answers)
         answers.flush()
+
+
+def _listen(pipe: BinaryIO, put: Callable[[Any], None]) -> None:
+    """It goes on during a call, so that the process never outlives its caller."""
+    try:
+        while True:
+            put(pickle.load(pipe))
+    finally:
+        _kill(os.getpid())

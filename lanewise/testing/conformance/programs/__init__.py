@@ -17,7 +17,7 @@ from lanewise.core.errors import FaultKind
 from lanewise.driver.kernels import Kernel
 from lanewise.testing.conformance.checks import Check, covering
 from lanewise.testing.conformance.comparing import differences, same
-from lanewise.testing.conformance.trials import Array, Conditions, Evidence, Launch, Outcome, Trial, generator
+from lanewise.testing.conformance.trials import Array, Conditions, Evidence, LastRow, Launch, Outcome, Trial, generator
 from lanewise.testing.conformance.values import array_of, small_numbers
 
 # The grid's extents. Any other dimension is given to `on`.
@@ -40,7 +40,7 @@ class Blank(NamedTuple):
     conditions: Conditions
 
 
-Filler = Callable[[Blank], Array]
+Filler = Callable[[Blank], Array | LastRow]
 
 
 def between(least: int, greatest: int) -> Filler:
@@ -74,7 +74,7 @@ def program(
     """`dtypes` are those of `T` and `U`. `covers` need only name the capabilities that the kernel is there for."""
     name = ".".join([family, kernel.name.replace("_", "-"), *dtypes[:1]])
     trial = partial(_trial, name, kernel, tuple(dtypes), trace, launches)
-    return Check(name, covering(*covers, *dtypes), trial).in_both_modes()
+    return Check(name, covering(DType.INT32, *covers, *dtypes), trial).in_both_modes()
 
 
 @cache

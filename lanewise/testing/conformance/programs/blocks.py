@@ -37,6 +37,17 @@ def through_a_tensor(i: Index, partner: Tensor[int32, X], cells: Tensor[int32, K
     out[i] = cells[gpu.block_id(0), partner[i]]
 
 
+@kernel(block=_BLOCK)
+def late_warp(i: Index, following: Tensor[int32, K], out: Tensor[int32, X]) -> None:
+    """The other warps reach the barrier long before the first, so one that does not wait is not saved by luck."""
+    cells, place = gpu.shared(int32, _BLOCK), gpu.local_id(0)
+    for _ in range(50 if place < 32 else 0):
+        place = following[place]
+    cells[gpu.local_id(0)] = i + place
+    gpu.barrier()
+    out[i] = cells[_BLOCK - 1 - gpu.local_id(0)]
+
+
 @kernel(block=(6, 7))
 def two_arrays_in_a_loop(i: Index, j: Index, steps: int, x: Tensor[float32, X, Y]) -> None:
     a, b = gpu.local_id(0), gpu.local_id(1)
@@ -142,6 +153,7 @@ def checks() -> Iterator[Check]:
     for dtype in DType:
         yield program("block", exchange, on(three, partner=partner), covers=sharing, dtypes=[dtype])[0]
     yield from program("block", through_a_tensor, on(three, K=3, partner=partner), covers=[BLOCKS, BARRIER])
+    yield program("block", late_warp, on(three, K=_BLOCK, following=partner), covers=sharing)[0]
     yield from program("block", two_arrays_in_a_loop, on(12, 14, steps=4), covers=sharing)
     yield from program("block", all_the_memory, on(2048), covers=sharing)
     yield from program("block", blocks_part_ways, on(4 * _BLOCK, counts=[2, -1, 0, 3]), covers=[BLOCKS, BLOCK_REDUCE])

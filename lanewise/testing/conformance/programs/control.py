@@ -53,6 +53,17 @@ def ranges(i: Index, start: Tensor[T, X], stop: Tensor[T, X], step: Tensor[int32
 
 
 @kernel
+def constant_steps(i: Index, start: T, stop: T, out: Tensor[T, X, K]) -> None:
+    """The bounds are the same in every thread, so each loop may become a sweep, or one of the target's own."""
+    for k in range(start, stop):  # type: ignore[call-overload]
+        out[i, k - start] += k
+    for k in range(start, stop, 3):  # type: ignore[call-overload]
+        out[i, k - start] += k
+    for k in range(stop, start, -3):  # type: ignore[call-overload]
+        out[i, k - start] += k
+
+
+@kernel
 def carried_values(i: Index, steps: Tensor[int32, X], out: Tensor[int32, X]) -> None:
     a, b, c = i, 1, 2
     for _ in range(steps[i]):
@@ -133,6 +144,9 @@ def checks() -> Iterator[Check]:
         start, stop, step = map(list, zip(*bounds, strict=True))
         launch = on(len(bounds), K=6, start=start, stop=stop, step=step)
         yield from program("control", ranges, launch, covers=[COUNTED_LOOP], dtypes=[dtype])
+        ends = [(high - 4, high), (low, low + 4), (high, low), (high // 2 - 2, high // 2 + 2)]
+        launches = [on(3, K=5, start=start, stop=stop) for start, stop in ends]
+        yield program("control", constant_steps, *launches, covers=[COUNTED_LOOP], dtypes=[dtype])[0]
     yield from program("control", carried_values, on(67), covers=[COUNTED_LOOP])
     yield from program("control", nested_loops, on(4, 7, K=9), covers=[COUNTED_LOOP])
     chains = on(7, following=[1, 2, 3, 0, 6, 4, 0], is_last=[0, 0, 0, 1, 1, 0, 0])

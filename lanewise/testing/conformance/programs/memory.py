@@ -1,4 +1,4 @@
-"""What a thread reads back from memory that it has written."""
+"""Whole kernels about memory: what a thread reads back, who takes part in an atomic, and offsets past 32 bits."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,9 @@ from lanewise import Index, Tensor, float32, gpu, int32, kernel
 from lanewise.core.dtypes import DType
 from lanewise.core.plugins.capabilities import COUNTED_LOOP, PRIVATE_ARRAY, atomic_id
 from lanewise.testing.conformance.checks import Check
-from lanewise.testing.conformance.programs import K, T, X, Y, between, on, program
+from lanewise.testing.conformance.programs import Blank, K, On, T, X, Y, between, on, program
+from lanewise.testing.conformance.trials import LastRow
+from lanewise.testing.conformance.values import small_numbers
 
 
 @kernel
@@ -69,9 +71,43 @@ def private_matrix(i: Index, x: Tensor[int32, X, K], out: Tensor[int32, X, K]) -
         out[i, k] = mine[2, 3] - mine[1, x[i, k]]
 
 
+@kernel
+def atomics_in_branches(i: Index, j: Index, x: Tensor[int32, X, Y], counts: Tensor[int32, K, K]) -> None:
+    # Each thread has its own part in an atomic, even where nothing about that depends on the thread.
+    gpu.atomic_add(counts, (0, 0), 1)
+    gpu.atomic_add(counts, (1, 0), j)
+    if x[i, j] > 2:
+        gpu.atomic_add(counts, (0, 1), 1)
+    for k in range(x[i, j]):
+        gpu.atomic_add(counts, (k, 2), i)
+
+
+@kernel
+def far_row(i: Index, row: int, rows: Tensor[int32, X], x: Tensor[int32, K, X], out: Tensor[int32, X]) -> None:
+    out[i] = x[row, i]
+    x[rows[i], i] = i
+
+
+@kernel
+def far_atomic(i: Index, row: int, x: Tensor[int32, K, X], out: Tensor[int32, X]) -> None:
+    out[i] = gpu.atomic_add(x, (row, i), i)
+
+
+def _far(row: int, stride: int) -> On:
+    def last_row(it: Blank) -> LastRow:
+        return LastRow(small_numbers(it.dtype, it.shape[1:], it.random), it.shape[0], stride)
+
+    return on(37, K=row + 1, row=row, rows=between(row, row), x=last_row)
+
+
 def checks() -> Iterator[Check]:
     yield from program("memory", own_writes, on(67, K=3, a=between(0, 2), b=between(0, 2)))
     yield from program("memory", own_atomics, on(67), covers=[atomic_id("add", DType.INT32)])
+    yield from program("memory", atomics_in_branches, on(13, 7, K=9), covers=[atomic_id("add", DType.INT32)])
+    # What outgrows 32 bits is the offset in bytes, then that in elements (signed, then not), and then the stride.
+    far = [_far(4, 1 << 28), _far(8, 1 << 28), _far(16, 1 << 28), _far(16, -1 << 28), _far(1, 1 << 32)]
+    yield program("memory", far_row, *far)[0]
+    yield program("memory", far_atomic, *far[:3], covers=[atomic_id("add", DType.INT32)])[0]
     yield from program("memory", earlier_iterations, on(37, K=19), covers=[COUNTED_LOOP])
     yield from program("memory", same_view, on(37, 19, out="x"), on(37, 19, y="x", out="x"))
     yield from program("memory", empty_tensor, on(5, K=0))
