@@ -184,6 +184,13 @@ def counting_as_in_c(edit, step):
     return None
 
 
+def stepping_in_32_bits(edit, step):
+    if isinstance(step, ir.Loop) and step.counter:
+        stride = edit("cast", edit("cast", step.counter.step, to=I32), to=step.counter.step.dtype)
+        return replace(step, counter=replace(step.counter, step=stride))
+    return None
+
+
 def doing_a_uniform_atomic_once(edit, step):
     if isinstance(step, ir.Atomic) and all(isinstance(x, ir.Const) for x in ir.operands(step)):
         edit.statements.append(ir.Position(thread := edit.var(I32), "global_id", 0, step.span))

@@ -133,6 +133,11 @@ def test_a_counter_that_wraps_only_with_a_constant_step():
     assert set(found) == {"control.constant-steps.int32"}
 
 
+def test_steps_of_32_bits():
+    found = failures(flawed(broken.stepping_in_32_bits), "control.ranges")
+    assert set(found) == in_both_modes("control.ranges.int64", "control.ranges.uint64")
+
+
 def test_offsets_of_32_bits():
     assert set(failures(plugin(broken.Narrow, False), "memory.far", "memory.rank")) == {
         "memory.far-row",

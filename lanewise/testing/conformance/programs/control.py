@@ -6,7 +6,7 @@ from lanewise import Index, Tensor, float32, int32, kernel
 from lanewise.core.dtypes import DType
 from lanewise.core.plugins.capabilities import BRANCH, CONDITIONAL_LOOP, COUNTED_LOOP
 from lanewise.testing.conformance.checks import Check
-from lanewise.testing.conformance.programs import K, T, X, Y, between, on, program
+from lanewise.testing.conformance.programs import K, T, U, X, Y, between, on, program
 
 
 @kernel
@@ -45,7 +45,7 @@ def counted_loop(i: Index, x: Tensor[int32, X, K], out: Tensor[int32, X, K]) -> 
 
 
 @kernel
-def ranges(i: Index, start: Tensor[T, X], stop: Tensor[T, X], step: Tensor[int32, X], out: Tensor[T, X, K]) -> None:
+def ranges(i: Index, start: Tensor[T, X], stop: Tensor[T, X], step: Tensor[U, X], out: Tensor[T, X, K]) -> None:
     count = 0
     for k in range(start[i], stop[i], step[i]):  # type: ignore[call-overload]
         out[i, count] = k
@@ -136,14 +136,14 @@ def checks() -> Iterator[Check]:
     yield from program("control", short_circuit, on(67, K=41), covers=[BRANCH])
     yield from program("control", counted_loop, on(37, K=11), covers=[COUNTED_LOOP])
     for dtype in (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64):
-        low, high = dtype.least, dtype.greatest
+        low, high, signed = dtype.least, dtype.greatest, DType(f"int{dtype.bits}")
         # A counter must not wrap past its bound, nor may the distance to it.
         bounds = [(0, 5, 1), (5, 0, -1), (3, 3, 1), (5, 0, 2), (0, 5, -2), (1, 12, 4), (12, 1, -4), (high - 4, high, 3)]
         bounds += [(low + 4, low, -3), (high, high - 5, -2), (high, low, 1)]
-        bounds += [(low, high, 2**30 + 1), (high, low, -(2**31))] if dtype.bits == 32 else []
+        bounds += [(low, high, 2 ** (dtype.bits - 2) + 1), (high, low, -(2 ** (dtype.bits - 1)))]
         start, stop, step = map(list, zip(*bounds, strict=True))
         launch = on(len(bounds), K=6, start=start, stop=stop, step=step)
-        yield from program("control", ranges, launch, covers=[COUNTED_LOOP], dtypes=[dtype])
+        yield from program("control", ranges, launch, covers=[COUNTED_LOOP], dtypes=[dtype, signed])
         ends = [(high - 4, high), (low, low + 4), (high, low), (high // 2 - 2, high // 2 + 2)]
         launches = [on(3, K=5, start=start, stop=stop) for start, stop in ends]
         yield program("control", constant_steps, *launches, covers=[COUNTED_LOOP], dtypes=[dtype])[0]

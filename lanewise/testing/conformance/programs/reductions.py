@@ -1,7 +1,7 @@
 """Loops that a backend may turn into reductions and matrix products, but never with less precision."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.plugins.capabilities import COUNTED_LOOP
 from lanewise.testing.conformance import values
 from lanewise.testing.conformance.checks import Check
-from lanewise.testing.conformance.programs import Blank, Filler, K, T, U, X, Y, Z, on, program
+from lanewise.testing.conformance.programs import Blank, K, T, U, X, Y, Z, on, program
 from lanewise.testing.conformance.trials import Array
 
 _LOOP = [COUNTED_LOOP]
@@ -97,7 +97,7 @@ def triangular(
             c[i, j] += a[i, k] * b[k, j]
 
 
-def _addends(terms: int) -> Filler:
+def _addends(terms: int) -> Callable[[Blank], Array]:
     return lambda it: values.addends(it.dtype, it.shape, it.random, terms, ordered=it.conditions.exact)
 
 
