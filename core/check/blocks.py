@@ -11,6 +11,7 @@ from lanewise.core.check.values import POISON, Constant, Items, Scalar, Value, i
 from lanewise.core.dtypes import DType
 
 QUERIES = ("global_id", "grid_size", "local_id", "block_id", "block_size", "block_count")
+_UNIFORM_DEPTH = 6
 
 
 def int32(value: int) -> ir.Const:
@@ -86,3 +87,13 @@ def seat(at: Site, block: ir.Triple, scope: Literal["block", "warp"]) -> tuple[i
         return lane(at, block), int32(ir.WARP)
     in_full_warp = at.apply("lt", thread_number(at, block), int32(threads - threads % ir.WARP))
     return lane(at, block), at.apply("select", in_full_warp, int32(ir.WARP), int32(threads % ir.WARP))
+
+
+def is_uniform(at: Site, operand: ir.Operand, depth: int = _UNIFORM_DEPTH) -> bool:
+    """Whether it is plain that every thread of a block has the same value."""
+    match at.builder.definitions.get(operand, operand):
+        case ir.Const() | ir.Extent() | ir.Position(query="block_id" | "grid_size"):
+            return True
+        case ir.Apply(operands=operands) if depth:
+            return all(is_uniform(at, x, depth - 1) for x in operands)
+    return operand in at.context.scalars

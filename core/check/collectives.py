@@ -30,7 +30,6 @@ Reach = Literal["block", "warp"]
 
 _ROWS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 _LANE_STEPS = {"shuffle_xor": "xor", "shuffle_up": "sub", "shuffle_down": "add"}
-_UNIFORM_DEPTH = 6
 
 
 def meet(at: Site, intrinsic: str, arguments: Sequence[Value]) -> Value:
@@ -150,7 +149,7 @@ def _unravelled(at: Site, view: View, position: ir.Operand) -> tuple[ir.Operand,
 
 def _require_same(at: Site, block: ir.Triple, reach: Reach, index: ir.Operand) -> None:
     """Threads that shared out different rows would each get a mixture of them."""
-    if at.context.rehearsing or _is_uniform(at, index, _UNIFORM_DEPTH):
+    if at.context.rehearsing or blocks.is_uniform(at, index):
         return
     message = f"the threads of a {reach} reduce a row together, so they must all give the same row"
     match at.builder.definitions.get(index):
@@ -158,13 +157,3 @@ def _require_same(at: Site, block: ir.Triple, reach: Reach, index: ir.Operand) -
             help = "Choose the row by gpu.block_id, or give every index to reduce one element from each thread."
             raise at.refusal(Problem.BAD_INDEX, message, help)
     at.check(at.apply("eq", index, _combine(at, reach, "max", index)), message)
-
-
-def _is_uniform(at: Site, operand: ir.Operand, depth: int) -> bool:
-    """Whether it is plain that every thread of a block has the same value."""
-    match at.builder.definitions.get(operand, operand):
-        case ir.Const() | ir.Extent() | ir.Position(query="block_id" | "grid_size"):
-            return True
-        case ir.Apply(operands=operands) if depth:
-            return all(_is_uniform(at, x, depth - 1) for x in operands)
-    return operand in at.context.scalars

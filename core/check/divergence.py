@@ -187,7 +187,7 @@ class _Block:
                 until = self._value(loop.until or ir.FALSE)
                 if until is None:
                     break
-                inside = self._leave(inside, self._where(until, inside), (counter and loop.exits) or loop.ways)
+                inside = self._leave(inside, self._where(until, inside), loop.ways)
         return None
 
     def _leave(self, inside: Threads, leaving: Threads, ways: tuple[ir.Way, ...]) -> Threads:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
+from lanewise.core.check.blocks import is_uniform
 from lanewise.core.check.builder import Scope, zero
 from lanewise.core.check.context import Site
 from lanewise.core.check.counting import Bounds, Counting, range_bounds
@@ -79,7 +80,7 @@ def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
         if attempt and is_counted:
             attempt.trace_test(at, frame.paths.values[key_of(attempt.variable)])
         else:
-            _test_again(frame, at, loop)
+            repetition.test_again(loop.condition)
 
     with repetition.body():
         repetition.iterate(loop.body, advance)
@@ -95,15 +96,6 @@ def while_loop(frame: Frame, at: Site, loop: facts.While) -> None:
         at.report(Problem.ENDLESS_LOOP, "nothing in this loop changes its condition, or leaves it")
     guard = entry or builder.var(DType.BOOL)
     return repetition.close(None, until or ir.TRUE, surely_entered=entry == ir.TRUE if entry else None, guard=guard)
-
-
-def _test_again(frame: Frame, at: Site, loop: facts.While) -> None:
-    """The loop is rotated: its condition ends each iteration, as a conditional `break` would."""
-    paths = frame.paths
-    holds = frame.test(at, loop.condition) or at.builder.var(DType.BOOL)
-    paths.put(LOOPING, Scalar(holds))
-    if holds != ir.TRUE:
-        paths.loops[-1].at_break &= paths.surely_set
 
 
 def _cannot_change(loop: facts.While) -> bool:
@@ -178,6 +170,7 @@ class _Repetition:
         self._ways_before = len(frame.paths.ways_out)
         self._current: Changes = {}
         self._final: Changes = {}
+        self._holds: ir.Operand = ir.TRUE
 
     @contextmanager
     def body(self) -> Iterator[None]:
@@ -202,6 +195,13 @@ class _Repetition:
         if advance and paths.is_reachable:
             paths.guard(self._at, advance, paths.exits_since(self._ways_before))
         self._set_at_end = paths.surely_set
+
+    def test_again(self, condition: facts.Expression) -> None:
+        """The loop is rotated: its condition ends each iteration, as a conditional `break` would."""
+        self._holds = self._frame.test(self._at, condition) or self._at.builder.var(DType.BOOL)
+        self._paths.put(LOOPING, Scalar(self._holds))
+        if self._holds != ir.TRUE:
+            self._exits.at_break &= self._paths.surely_set
 
     def until(self) -> ir.Operand | None:
         if self._set_at_end == UNREACHABLE:
@@ -235,7 +235,7 @@ class _Repetition:
         carried, initial = tuple(var for var, _, _ in links), tuple(first for _, first, _ in links)
         yields = [following for _, _, following in links]
         results = tuple(builder.var(var.dtype) for var in carried)
-        exits = paths.exits_since(self._ways_before)
+        exits = self._ways_out(counter)
         paths.rejoin(self._ways_before, "break")
         loop = ir.Loop(results, counter, carried, initial, self._scope.block(yields), until, at.span, exits)
         outcome: dict[ir.Operand, ir.Operand] = dict(zip(carried, self._emit(loop, guard), strict=True))
@@ -249,6 +249,13 @@ class _Repetition:
         for key in (RUNNING, LOOPING):
             paths.put(key, paths.values[UNRETURNED])
 
+    def _ways_out(self, counter: ir.Counter | None) -> tuple[ir.Way, ...]:
+        exits = self._paths.exits_since(self._ways_before)
+        tested = (counter.start, counter.stop, counter.step) if counter else (self._holds,)
+        if not exits or all(is_uniform(self._at, operand) for operand in tested):
+            return exits
+        return (*exits, ir.Way("loop", self._at.span))
+
     def _carry(self, key: Key, links: list[_Link]) -> Value:
         """Adds what the loop must carry for one variable, and gives its value in terms of those carried variables."""
         builder = self._at.builder
@@ -258,7 +265,8 @@ class _Repetition:
         differs = before is not None and form_of(before) != form_of(final)
         if differs and current is not None and self._paths.inherited_reads[key] > self._reads_before[key]:
             message = f"`{key[0]}` names a different array from one iteration to the next"
-            self._at.report(Problem.TYPE_MISMATCH, message, "Give each array a variable of its own.")
+            help = "Give each array a variable of its own. To swap buffers, make them rows of one, as in `both[k % 2]`."
+            self._at.report(Problem.TYPE_MISMATCH, message, help)
             return POISON
         if differs or self._is_allocated_within(final):
             return CONFLICT

@@ -284,7 +284,7 @@ class Loop(Node, frozen=True):
 
     The `carried` variables start as `initial` and then take the body's yields; their last values are the results.
     `until` is evaluated in the body's scope, so a loop without a counter runs at least once. Around a meeting,
-    `exits` lists the statements of the source that leave the loop.
+    one that the source has statements to leave lists those `exits`, and then itself if its own test may part threads.
     """
 
     results: tuple[Var, ...]
@@ -298,7 +298,7 @@ class Loop(Node, frozen=True):
 
     @property
     def ways(self) -> tuple[Way, ...]:
-        return (*self.exits, Way("loop", self.span))
+        return self.exits or (Way("loop", self.span),)
 
 
 Pure = Apply | Position | Extent

@@ -44,6 +44,9 @@ def exits(body):
         ("wait(n > 0)\ngpu.barrier()", [["return  # early"]]),
         ("if n:\n    x[t] = 2\nelif x[0]:\n    gpu.barrier()", [["elif x[0]:"]]),
         ("while x[t]:\n    gpu.barrier()", [["while x[t]:"]]),
+        ("while True:\n    gpu.barrier()\n    if x[t]:\n        break", [["break"]]),
+        ("for j in range(x[t]):\n    gpu.barrier()\n    if n:\n        break", [["break", "for j in range(x[t]):"]]),
+        ("while x[t]:\n    gpu.barrier()\n    if n:\n        break", [["while x[t]:"], ["break", "while x[t]:"]]),
     ],
 )
 def test_only_the_exits_that_can_skip_a_meeting_are_listed(body, expected):
@@ -118,6 +121,18 @@ def test_a_proven_divergence_names_both_threads_and_both_lines(body, block, thre
 )
 def test_a_kernel_that_may_be_correct_is_accepted(body):
     assert kernel(source_of(body)).ir.cooperative
+
+
+@pytest.mark.parametrize("loop", ["for j in range(4):", "while True:"])
+def test_a_fault_blames_only_the_break_just_as_the_diagnostic_does(backend, loop):
+    def source(leaves):
+        return source_of(f"{loop}\n    gpu.barrier()\n    if {leaves}:\n        break", block=2)
+
+    (proved,) = diagnostics(source("t == 1"))
+    with pytest.raises(lanewise.KernelFault) as raised:
+        backend.run(kernel(source("t == n")), np.zeros(2, np.int32), 1)
+    assert re.search(r"leaves by the `break` at \S+$", proved.message)
+    assert f"{proved.message}. {proved.help}" in str(raised.value)
 
 
 def test_typescript_is_proved_alike():
