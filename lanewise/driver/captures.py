@@ -16,7 +16,7 @@ from lanewise.core import facts
 from lanewise.core.dtypes import DType
 from lanewise.core.source import Span
 from lanewise.driver.kernels import Marked
-from lanewise.driver.meta import Deferred, meta
+from lanewise.driver.meta import Call, Member, meta
 from lanewise.driver.modules import Module
 
 NOWHERE = Span("", 1, 1, 1, 1)
@@ -48,6 +48,18 @@ class Reference:
     """A marked function or a module, which has a unit of its own."""
 
     target: object
+
+
+class ModuleName(str):
+    """What a captured constant calls a loaded module that it reads. No source can spell it."""
+
+    module: object
+
+    @staticmethod
+    def of(module: object) -> ModuleName:
+        name = ModuleName(f"module {id(module)}")
+        name.module = module
+        return name
 
 
 Capture = facts.Binding | ForeignType | Reference
@@ -132,10 +144,12 @@ def _constant(value: Any, depth: int) -> facts.Expression | None:
                 return None
             items.append(item)
         return facts.Tuple(NOWHERE, tuple(items))
-    return _deferred(value, depth) if kind is Deferred and depth < _MAX_TUPLE_DEPTH else None
+    if kind is Member:
+        return facts.Global(NOWHERE, (ModuleName.of(value.module), value.name))
+    return _deferred(value, depth) if kind is Call and depth < _MAX_TUPLE_DEPTH else None
 
 
-def _deferred(call: Deferred, depth: int) -> facts.Call | None:
+def _deferred(call: Call, depth: int) -> facts.Call | None:
     arguments = [facts.Text(NOWHERE, (x,)) if type(x) is str else _constant(x, depth + 1) for x in call.arguments]
     return facts.Call(NOWHERE, call.intrinsic, tuple(filter(None, arguments))) if all(arguments) else None
 

@@ -16,7 +16,7 @@ from lanewise.core.errors import CompileError
 from lanewise.core.plugins import registry
 from lanewise.core.source import Source, Span
 from lanewise.core.unit import Unit
-from lanewise.driver.captures import Capture, ForeignType, Reference, capture_global
+from lanewise.driver.captures import Capture, ForeignType, ModuleName, Reference, capture_global
 from lanewise.driver.definitions import Definition
 from lanewise.driver.kernels import Marked
 from lanewise.driver.linker import Linker, Provided
@@ -131,8 +131,11 @@ class _Scope:
                 self.bindings[key] = facts.Import(self._span, module, (type_name,))
                 named = facts.NamedType(self._span, facts.Global(self._span, (key,)), dimensions)
                 return facts.Alias(self._span, named)
-            case _:
-                return captured
+            case facts.Constant(value=value):
+                for node in facts.nodes_in(value):
+                    if isinstance(node, facts.Global) and isinstance(head := node.path[0], ModuleName):
+                        self.bindings[head] = self._bind(head, Reference(head.module))
+        return captured
 
     def _provider_of(self, foreign: ForeignType) -> str | None:
         """A class knows only the module that defines it, but a provider may name a package that exports it."""

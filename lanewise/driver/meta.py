@@ -1,4 +1,4 @@
-"""`gpu.meta` in running code, as in `@kernel(block=gpu.meta("SIZE", 64))` or a module's `TILE = gpu.meta("TILE")`."""
+"""Constants that running code passes on unread, as in `@kernel(block=gpu.meta("SIZE", 64))` or `N = loaded.TILE`."""
 
 from __future__ import annotations
 
@@ -20,25 +20,40 @@ _ARITHMETIC = {
 _OTHERS = {**{name: name for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg")}, "pos": "positive", "invert": "not"}
 
 
-@dataclass(frozen=True, eq=False)
 class Deferred:
-    """A call of an intrinsic, whose value only `compile` will know. A kernel that names it makes the call."""
-
-    intrinsic: str
-    arguments: tuple[object, ...]
+    """A constant whose value only `compile` will know."""
 
     def _unknown(self) -> NoReturn:
-        raise Error("a gpu.meta has no value until a kernel is compiled, so host code can only do arithmetic on it")
+        raise Error(
+            "a gpu.meta, or a constant of a loaded file, has no value until a kernel is compiled, "
+            "so host code can only do arithmetic on it"
+        )
 
     __bool__ = __index__ = __float__ = _unknown
 
 
+@dataclass(frozen=True, eq=False)
+class Call(Deferred):
+    """A kernel that names it calls the intrinsic."""
+
+    intrinsic: str
+    arguments: tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Member(Deferred):
+    """A constant of a loaded file."""
+
+    module: object
+    name: str
+
+
 def meta(name: str, default: object = None, /) -> Deferred:
-    return Deferred("meta", (name,) if default is None else (name, default))
+    return Call("meta", (name,) if default is None else (name, default))
 
 
 def _operator(intrinsic: str, order: int) -> Callable[..., Deferred]:
-    return lambda *operands: Deferred(intrinsic, operands[::order])
+    return lambda *operands: Call(intrinsic, operands[::order])
 
 
 for _name, _intrinsic in (_ARITHMETIC | _OTHERS).items():

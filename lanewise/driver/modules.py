@@ -21,6 +21,7 @@ from lanewise.core.unit import Unit
 from lanewise.driver.definitions import Definition
 from lanewise.driver.kernels import DeviceFunction, Kernel
 from lanewise.driver.linker import Linker
+from lanewise.driver.meta import Member
 from lanewise.driver.sources import read_source, text_source, unreadable
 
 
@@ -58,7 +59,7 @@ class Loaded:
 
 
 class Module(Uncopied):
-    """The kernels and device functions of one source, as attributes. `kernels` maps names to kernels."""
+    """The kernels, device functions and constants of one source, as attributes. `kernels` maps names to kernels."""
 
     def __init__(self, program: Program) -> None:
         if diagnostics := program.diagnostics():
@@ -73,9 +74,11 @@ class Module(Uncopied):
         )
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._members:
-            raise AttributeError(self._missing(name, self._members))
-        return self._members[name]
+        if name in self._members:
+            return self._members[name]
+        if isinstance(self._program.unit.facts.bindings.get(name), facts.Constant):
+            return Member(self, name)
+        raise AttributeError(self._missing(name, self._members))
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self.kernels:

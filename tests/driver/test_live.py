@@ -201,6 +201,23 @@ def test_running_code_can_name_a_meta_value_and_do_arithmetic_on_it():
             use(tile)
 
 
+def test_running_code_can_pass_on_the_constants_of_a_loaded_module():
+    shapes = lw.parse(typescript_map("x[i]", 'export const WIDTH = gpu.meta("WIDTH", 8);'), "typescript")
+    other = lw.parse(python_map("x[i]", "WIDTH = 100"), "python")
+    halves = (2, shapes.WIDTH // 2 + other.WIDTH)
+
+    @kernel(block=shapes.WIDTH)
+    def tiled(y: Vector):
+        cells = gpu.shared(float32, halves)
+        cells[0, 0] = y[0] = 1
+
+    for meta, block, cells in [({}, (8, 1, 1), (2, 104)), ({"WIDTH": 64}, (64, 1, 1), (2, 132))]:
+        checked = tiled.ir_for(meta=meta)
+        assert (checked.block, checked.shared[0].dimensions) == (block, cells)
+    with pytest.raises(lw.Error, match="a constant of a loaded file, has no value until"):
+        range(other.WIDTH)
+
+
 def test_users_modules_and_loaded_modules_can_be_named():
     config = ModuleType("config")
     config.SCALE, config.helper, config.itself = 2, defined_later, config
