@@ -10,10 +10,31 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.core.intrinsics import GPU, INTRINSICS, Arity
+from lanewise.core.ir import WARP
 from lanewise.core.source import Span
 
 PI = "3.141592653589793238462643383279502884197"
 E = "2.718281828459045235360287471352662497757"
+
+_GPU = "lanewise.gpu"
+# What CUDA, Numba and WGSL call each function, folded. The nearest spelling would often be the wrong function.
+_ELSEWHERE = {
+    "globalid": "grid globalinvocationid",
+    "localid": "threadidx threadid localinvocationid",
+    "blockid": "blockidx workgroupid",
+    "blocksize": "blockdim workgroupsize",
+    "blockcount": "griddim numworkgroups",
+    "barrier": "syncthreads syncwarp workgroupbarrier storagebarrier",
+    "shuffle": "shfl shflsync subgroupshuffle",
+    "shuffleup": "shflup shflupsync subgroupshuffleup",
+    "shuffledown": "shfldown shfldownsync subgroupshuffledown",
+    "shufflexor": "shflxor shflxorsync subgroupshufflexor",
+    "warpany": "anysync subgroupany",
+    "warpall": "allsync subgroupall",
+    "warpreducesum": "subgroupadd",
+}
+_RENAMED = {theirs: ours for ours, names in _ELSEWHERE.items() for theirs in names.split()}
+_WARP_FACTS = ("warpsize", "warpid", "subgroupsize", "subgroupid")
 
 
 class Role(Enum):
@@ -84,6 +105,8 @@ class Dialect:
         if name in self.meanings:
             return self.meanings[name]
         namespace, _, member = name.rpartition(".")
+        if name.startswith(f"{_GPU}."):  # as in `gpu.shared.array`
+            namespace, member = _GPU, name.removeprefix(f"{_GPU}.")
         if self.meanings.get(namespace) is not Role.NAMESPACE:
             return None
         help = _suggestion(member[:80], self.members.get(namespace, ()))
@@ -101,8 +124,11 @@ class Dialect:
 
 @lru_cache(maxsize=64)
 def _suggestion(member: str, known: tuple[str, ...]) -> str:
-    """A name that differs only in its casing style is the best guess."""
-    same = [name for name in known if _folded(name) == _folded(member)]
+    """A name that differs only in its casing style, or in the toolkit that it is from, is the best guess."""
+    whole, first = _folded(member.replace(".", "")), _folded(member.partition(".")[0])
+    if whole in _WARP_FACTS:
+        return f"A warp is {WARP} threads. Divide a thread's number by that to find its warp."
+    same = [name for name in known if _folded(name) in (whole, _RENAMED.get(first, first))]
     guess = f"Did you mean `{same[0]}`?" if same else did_you_mean(member, known)
     return guess or "Build it from the functions on `gpu`, in a device function."
 

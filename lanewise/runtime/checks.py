@@ -26,6 +26,8 @@ def bind(names: Sequence[str], positional: Sequence[object], named: Mapping[str,
     for name in named:
         if name not in names and name in _COMPILE_ARGUMENTS:
             raise LaunchError(f"{name}= belongs to `compile`, not to the call: kernel.compile(backend, {name}=...)")
+        if name not in names and name == "block":
+            raise LaunchError("block= sets a block's size, and belongs to the kernel's marker; blocks= counts blocks")
         if name not in names:
             hint = did_you_mean(name, names) or ""
             raise LaunchError(f"there is no parameter `{name}`; {parameters}. {hint}".rstrip())

@@ -165,6 +165,13 @@ def test_in_a_declaration(reader, source, code):
     [
         (python_kernel, "gpu.globalid(0)", "Did you mean `global_id`?"),
         (python_kernel, "gpu.atomicAdd(t, a, b)", "Did you mean `atomic_add`?"),
+        (python_kernel, "gpu.atomic.add(t, a, b)", "Did you mean `atomic_add`?"),
+        (python_kernel, "gpu.shared.array(4, float32)", "Did you mean `shared`?"),
+        (python_kernel, "gpu.syncthreads()", "Did you mean `barrier`?"),
+        (python_kernel, "gpu.block_dim(0)", "Did you mean `block_size`?"),
+        (python_kernel, "gpu.warp_size", "A warp is 32 threads. Divide a thread's number by that to find its warp."),
+        (typescript_kernel, "gpu.threadIdx.x", "Did you mean `localId`?"),
+        (typescript_kernel, "gpu.workgroupBarrier()", "Did you mean `barrier`?"),
         (python_kernel, "x: float32[:, ::1]", "Write it as in Tensor[float32, M, N]."),
         (python_kernel, "c = a +\N{NO-BREAK SPACE}b", "Replace it with an ordinary space."),
         (python_kernel, "t.shap", "Did you mean `shape`?"),

@@ -91,6 +91,11 @@ def test_a_refused_launch(grid_of, line, launch, message):
         grid_of(line, **launch)
 
 
+def test_a_launch_cannot_set_the_size_of_a_block():
+    with pytest.raises(LaunchError, match="belongs to the kernel's marker; blocks= counts blocks"):
+        compiled(VECTORS, IDS, BY_THREAD, block=8)(*np.zeros((3, 8), np.float32), block=8)
+
+
 def test_a_free_kernel_counts_in_blocks_but_is_never_rounded(grid_of):
     for launch, expected in [({}, (17, 1, 1)), ({"grid": 9}, (9, 1, 1)), ({"blocks": 2}, (16, 2, 1))]:
         assert grid_of("out[i] = 1.0", ids="i = gpu.global_id(0)", block=(8, 2), **launch) == expected
