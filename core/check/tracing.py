@@ -1,6 +1,6 @@
 """The trace of one thread: each line of source as it is reached, and under it each value as it is seen.
 
-A line is printed before it runs, so a fault comes straight after the line that caused it.
+A line is printed before it runs, so that it is there to see even if it faults.
 """
 
 import sys
