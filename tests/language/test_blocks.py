@@ -4,12 +4,18 @@ import operator
 
 import numpy as np
 import pytest
-from language.writing import DTYPES, PYTHON
+from language.writing import DTYPES, PYTHON, TYPESCRIPT
 from numpy import float32, int32, int64, uint32
 from numpy.testing import assert_array_equal
 
 BLOCKS = [1, 7, 33, 100, (5, 3), (3, 5, 7), (16, 3), 1024]
 WARP = 32
+
+
+def in_each(blocks):
+    """Only the spelling of a shape depends on the language, so one shape is enough for the second."""
+    cases = [(PYTHON, block) for block in blocks] + [(TYPESCRIPT, blocks[-2])]
+    return pytest.mark.parametrize(("language", "block"), cases, ids=lambda each: getattr(each, "name", str(each)))
 
 
 def integers(shape, low=-99, high=100):
@@ -42,7 +48,7 @@ def shuffled(x, lanes):
     return np.take_along_axis(x, np.where((lanes >= 0) & (lanes < WARP) & (source < len(own)), source, own), 1)
 
 
-@pytest.mark.parametrize("block", [(7, 1, 1), (5, 3, 1), (3, 5, 4)], ids=str)
+@in_each([(7, 1, 1), (3, 5, 4), (5, 3, 1)])
 def test_positions_in_a_grid_that_is_rounded_up(backend, language, block):
     names = ["local_id", "block_id", "block_size", "block_count", "grid_size"]
     cell = "[gpu.global_id(0)][gpu.global_id(1)][gpu.global_id(2)]"
@@ -57,7 +63,7 @@ def test_positions_in_a_grid_that_is_rounded_up(backend, language, block):
     assert_array_equal(lanes, np.ravel_multi_index(tuple(ids % size), block, order="F") % WARP)
 
 
-@pytest.mark.parametrize("block", BLOCKS, ids=str)
+@in_each(BLOCKS)
 def test_collectives_in_blocks_of_any_shape(backend, language, block):
     x = integers((2, np.prod(block)))
     lane = np.arange(x.shape[1]) % WARP
