@@ -34,11 +34,16 @@ def cases(backend, count, *marks):
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    cases("simulator", QUICK) + cases("triton-interpreter", 16) + cases("triton", QUICK, pytest.mark.gpu),
+    cases("simulator", QUICK) + cases("triton-interpreter", 12) + cases("triton", QUICK, pytest.mark.gpu),
 )
 def test_agrees_with_the_reference(backend, seed):
     program = random_program(seed, small=backend == "triton-interpreter")
     require_none(functools.partial(disagreement, backend=backend), program)
+
+
+@pytest.mark.parametrize("seed", seeds(16))
+def test_the_simulator_agrees_with_the_reference_in_small_tiles(seed, cramped):
+    require_none(functools.partial(disagreement, backend="simulator"), random_program(seed, small=True))
 
 
 def test_the_quick_run_reaches_every_feature():

@@ -12,7 +12,9 @@ QUICK = 200
 
 
 @pytest.mark.parametrize("seed", seeds(QUICK))
-def test_the_simulator_agrees_with_the_oracle(seed):
+def test_the_simulator_agrees_with_the_oracle(seed, request):
+    if seed % 3 == 0 and not is_large(seed):
+        request.getfixturevalue("cramped")
     program, _ = hazardous_program(seed)
     require_none(misjudgement, program)
 
@@ -53,7 +55,7 @@ def test_the_quick_run_has_every_kind_of_fault_and_near_misses():
     programs = (hazardous_program(seed) for seed in range(QUICK) if not is_large(seed))
     verdicts = [(slip, findings_of(program).kinds) for program, slip in programs]
     alone = Counter(" ".join(kinds) for _, kinds in verdicts if len(kinds) <= 1)
-    assert 0.35 * QUICK < alone["race"] < 0.55 * QUICK
+    assert 0.4 * QUICK < sum("race" in kinds for _, kinds in verdicts) < 0.6 * QUICK
     assert alone[""] > 0.3 * QUICK
     assert min(alone["uninitialized"], alone["barrier-divergence"]) >= 5
     assert sum(1 for slip, kinds in verdicts if slip and not kinds) > 0.1 * QUICK

@@ -141,9 +141,13 @@ class BlockHazards(FreeHazards):
             )
             own = self.pick("t", "t", f"(t + {turn}) % {n}", f"(t + b) % {n}")
             own = self.either("an index off by one", own, f"min(t + 1, {n - 1})", f"t % {n - 1}", *late)
-            self.emit(f"{self.cell(own)} = {self.pick('v', '1')}")
+            steps = [f"{self.cell(own)} = {self.pick('v', '1')}", f"v += {self.cell(self.neighbour())}"]
+            first, second = self.either(
+                "a read before the write", steps, steps[::-1], ["v += 1", "; ".join(steps[::-1])]
+            )
+            self.emit(first)
             self.barrier()
-            self.emit(f"v += {self.cell(self.neighbour())}")
+            self.emit(second)
             self.barrier("the barrier that ends a loop")
 
     def tree_sum(self):
@@ -231,7 +235,9 @@ class BlockHazards(FreeHazards):
         self.emit(f"if {self.either('part of a warp', whole, *part)}: v += int32(gpu.{operation})")
 
     def scramble(self):
-        self.emit(f"if t == 0: {'; '.join(f'{self.cell(index)} = 0' for index in range(self.pick(3, 4, 4, 4)))}")
+        k, count = self.fresh("k"), self.either("a shared element left unset", 4, 3, 1, 0, "4 * s", "4 - b % 2 * 4")
+        with self.under(f"for {k} in range({count})"):
+            self.emit(f"if t == {self.member()}: {self.cell(k)} = 0")
         self.emit("gpu.barrier()")
         with self.repeatedly():
             for _ in range(self.random.randint(2, 5)):

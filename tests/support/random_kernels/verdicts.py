@@ -33,7 +33,7 @@ def hazardous_program(seed):
         return generator
 
     generator = written(None)
-    if generator.places and choices.random() < 0.85:
+    if generator.places and choices.random() < 0.97:
         generator = written(choices.randrange(len(generator.places)))
 
     def values():
