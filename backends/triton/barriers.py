@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from lanewise.backends.triton.writer import Writer
 from lanewise.core import ir
 from lanewise.core.lift import form
+from lanewise.core.lift.affine import AffineForms
 from lanewise.core.lift.form import Body, Meet, Program, Repeat, Sweep
 
 _Touch = tuple[str, bool]  # an array, and whether it is written
@@ -22,6 +23,7 @@ class Barriers:
         self._memories = {tensor.name: "" if aliased else tensor.name for tensor in program.kernel.tensors}
         self._memories |= {array.name: array.name for array in program.kernel.shared}
         self._pending: set[_Touch] = set()
+        self._affine = AffineForms(form.definitions(program.body))
 
     def before(self, access: ir.Access) -> None:
         touch = self._touch(access)
@@ -33,7 +35,7 @@ class Barriers:
         self._pending = set()
 
     @contextmanager
-    def around(self, loop: Sweep | Repeat) -> Iterator[None]:
+    def around(self, loop: Sweep | Repeat, *, unrolled: bool = False) -> Iterator[None]:
         # The next iteration need not wait for what the kernel's own barrier has already ordered.
         tail = _after_last_barrier(loop.body)
         touches = self._touches(tail)
@@ -42,16 +44,29 @@ class Barriers:
         earlier = set(self._pending)
         if isinstance(loop, Repeat):
             # An iteration follows the one before it. A lone access keeps its hardware thread, and so its order,
-            # unless a sweep spreads it over many.
+            # unless a sweep spreads it over many, or unrolling makes copies of it that may meet.
             swept = (x for step in form.walk(loop.body) if isinstance(step, Sweep) for x in self._touches(step.body))
-            counts = Counter(memory for memory, _ in (*self._touches(loop.body), *swept))
+            copied = self._revisiting(loop) if unrolled else []
+            counts = Counter(memory for memory, _ in (*self._touches(loop.body), *swept, *copied))
             self._pending |= {touch for touch in touches if counts[touch[0]] > 1}
         yield
         self._pending |= earlier  # the loop may not have run
 
-    def _touches(self, body: Body) -> list[_Touch]:
+    def _accesses(self, body: Body) -> list[ir.Access]:
         statements = (effect.statement for effect in form.effects(body))
-        return [self._touch(x) for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
+        return [x for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
+
+    def _touches(self, body: Body) -> list[_Touch]:
+        return list(map(self._touch, self._accesses(body)))
+
+    def _revisiting(self, loop: Repeat) -> list[_Touch]:
+        """Of the accesses that may touch one element in two iterations."""
+        inside = form.definitions((loop,)).keys() - {loop.index}
+        return [
+            self._touch(access)
+            for access in self._accesses(loop.body)
+            if not any(self._affine.separates([position], loop.index, inside) for position in access.index)
+        ]
 
     def _touch(self, access: ir.Access) -> _Touch:
         return self._memories[access.array], not isinstance(access, ir.Load)

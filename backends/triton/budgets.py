@@ -8,8 +8,7 @@ from lanewise.core import ir
 from lanewise.core.ir import WARP
 from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Repeat
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import THREADS, Repeat
 
 _MOST_WARPS = 32
 _REGISTERS = 160  # of a hardware thread's 255; the rest are for addresses and intermediate values
@@ -63,7 +62,7 @@ class _Grower:
         # A head start makes a tile of reuse wide, so that its loads are few and long.
         self._double(shared[:1], _Budget(4, 1))
         self._double(fast, budget, floor=WARP)
-        self._double([axis for axis in demands.weights if axis in GRID] + sorted(GRID, reverse=True), budget)
+        self._double([axis for axis in demands.weights if axis in THREADS] + sorted(THREADS, reverse=True), budget)
         if budget is _STREAMING and demands.sweeps and demands.programs(sizes) <= 2 * BUSY:
             budget = _DEEP  # few programs can fill the memory's pipes only by each loading a lot at once
         self._double([sweep.axis for sweep in demands.sweeps], budget)
@@ -76,7 +75,7 @@ class _Grower:
         for sweep in self._demands.sweeps:
             loads = [each.statement for each in form.effects(sweep.body) if isinstance(each.statement, ir.Load)]
             for reduction in sweep.reductions:
-                spread = {axis for axis in axes(reduction.term) & GRID if self._lengths[axis] >= WARP // 2}
+                spread = {axis for axis in axes(reduction.term) & THREADS if self._lengths[axis] >= WARP // 2}
                 if len(spread) > 1 and not any(spread <= axes(load.result) for load in loads):
                     return sorted(spread, key=lambda axis: (-self._demands.weights[axis], -axis))
         return []
@@ -92,7 +91,7 @@ class _Grower:
             return _DIVERGENT
         if reusing:
             return _REUSING
-        if fast and fast[0] not in GRID:
+        if fast and fast[0] not in THREADS:
             return self._budget_for_rows(fast[0])
         if serial:
             return _SERIAL
@@ -116,7 +115,7 @@ class _Grower:
         while growing:
             axis = growing.pop(0)
             sizes[axis] *= 2
-            starves = axis in GRID and sizes[axis] > floor and self._demands.programs(sizes) < BUSY
+            starves = axis in THREADS and sizes[axis] > floor and self._demands.programs(sizes) < BUSY
             too_long = sizes[axis] > min(self._lengths[axis], budget.elements)
             spills = largest(self._words, sizes) > budget.registers
             if starves or too_long or spills or largest(self._shapes, sizes) > budget.elements:

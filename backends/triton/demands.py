@@ -11,8 +11,7 @@ from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.launch.specialisation import ROUND, Assumptions, power_of_two_above
 from lanewise.core.lift import form
 from lanewise.core.lift.affine import AffineForms
-from lanewise.core.lift.form import Axes, Body, Effect, Program, Repeat, Sweep
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import THREADS, Axes, Body, Effect, Program, Repeat, Sweep
 
 BUSY = 256  # programs that keep a large GPU occupied
 
@@ -61,7 +60,7 @@ class Demands:
             axis: (hints.at_most or _LONG) if axis < _MOST_AXES else 1 for axis, hints in enumerate(self.hints)
         }
         used = {step.axis for step in self.steps if isinstance(step, ir.Position)}
-        self.lengths |= dict.fromkeys(GRID - used, 1) if used else {}
+        self.lengths |= dict.fromkeys(THREADS - used, 1) if used else {}
         self.contractions = {
             each.result: Contraction(
                 program.axes(each.factors[0]), program.axes(each.factors[1]), sweep.axis, each.factors[0].dtype
@@ -70,14 +69,14 @@ class Demands:
             for each in sweep.reductions
             if each.factors and sweep.axis < _MOST_AXES
         }
-        self.shapes = {(self.tileable(axes), 1) for axes in self._value_axes(program.body, GRID)}
+        self.shapes = {(self.tileable(axes), 1) for axes in self._value_axes(program.body, THREADS)}
         for step in self.steps:
             match step:
                 case ir.Allocate(array):
-                    self.shapes.add((GRID, slots_of(array)))
+                    self.shapes.add((THREADS, slots_of(array)))
                 case Effect(statement=ir.Load() as load) if load.array not in self._tensors:
                     # Reading a private array takes a dimension of its own, and has none to spare for a sweep.
-                    self.lengths |= dict.fromkeys(program.axes(*load.index) - GRID, 1)
+                    self.lengths |= dict.fromkeys(program.axes(*load.index) - THREADS, 1)
 
         # Each axis is scored by the accesses that run through neighbouring memory along it.
         self._runs = list(self._runs_in(program.body, 1))
@@ -93,7 +92,7 @@ class Demands:
         return self.hints[axis].multiple_of == 1
 
     def programs(self, sizes: Mapping[int, int]) -> int:
-        return math.prod(max(1, self.lengths[axis] // sizes[axis]) for axis in GRID)
+        return math.prod(max(1, self.lengths[axis] // sizes[axis]) for axis in THREADS)
 
     def fast_axes(self) -> list[int]:
         """The axes along which most memory is touched, the heaviest first."""
@@ -170,7 +169,7 @@ class Demands:
                 trips = self._volume([step.axis]) if isinstance(step, Sweep) else _serial_trips(step)
                 yield from self._runs_in(step.body, weight * trips)
             elif isinstance(step, Effect) and isinstance(access := step.statement, ir.Access):
-                spans = self._volume(GRID & self.program.axes(*access.index))
+                spans = self._volume(THREADS & self.program.axes(*access.index))
                 for dimension in self._tensors[access.array].order if access.array in self._tensors else ():
                     axis = self._nearest_axis(access.index[dimension])
                     if axis is not None:

@@ -112,7 +112,7 @@ class _Printer:
                     with self._effects.barriers.around(step):
                         self._sweep(step)
                 case Repeat():
-                    with self._effects.barriers.around(step):
+                    with self._effects.barriers.around(step, unrolled=not step.until and self._unrolling(step) > 1):
                         self._repeat(step)
                 case _:
                     assert_never(step)

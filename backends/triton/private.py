@@ -7,7 +7,7 @@ from lanewise.backends.triton.spelling import bits_dtype, type_name
 from lanewise.backends.triton.writer import Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import THREADS
 
 
 class PrivateArray:
@@ -17,7 +17,7 @@ class PrivateArray:
         self._writer = writer
         self._dtype = array.dtype
         self._bits = DType.INT32 if array.dtype is DType.BOOL else bits_dtype(array.dtype.computed)
-        self._axes = writer.tiling.tiled(GRID)
+        self._axes = writer.tiling.tiled(THREADS)
         self.shape = array.fixed_shape
         self._slots = slots_of(array)
         zeros = f"tl.zeros({[self._slots, *writer.shape(self._axes)]}, {type_name(self._bits)})"

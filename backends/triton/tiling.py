@@ -9,8 +9,7 @@ from lanewise.backends.triton.demands import Demands
 from lanewise.backends.triton.products import is_dot, tile_products
 from lanewise.core.ir import Var
 from lanewise.core.launch.specialisation import Assumptions
-from lanewise.core.lift.form import Program
-from lanewise.core.lift.varies import GRID
+from lanewise.core.lift.form import THREADS, Program
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
     sizes = dict.fromkeys(demands.lengths, 1)
     product = tile_products(demands, sizes)
     warps = product.warps if product else tile_plainly(demands, sizes)
-    grid = sorted(GRID, key=lambda axis: (sizes[axis] > 1, demands.weights[axis], axis))
-    swept = [axis for axis in sizes if axis not in GRID]
+    grid = sorted(THREADS, key=lambda axis: (sizes[axis] > 1, demands.weights[axis], axis))
+    swept = [axis for axis in sizes if axis not in THREADS]
     if product is None:
         return Tiling(sizes, (*grid, *swept), frozenset(), warps, 1, demands.suits_vectors())
     dots = frozenset(result for result, contraction in demands.contractions.items() if is_dot(sizes, contraction))

@@ -1,6 +1,6 @@
 """The affine form of an integer: a constant plus constant multiples of values that are not themselves affine."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from lanewise.core import ir
@@ -11,6 +11,9 @@ from lanewise.core.lift.form import Step, Sweep
 # Past these, a value counts as a term of its own. That keeps the analysis linear, and loses only speed.
 _MAX_DEPTH = 16
 _MAX_TERMS = 8
+
+# With a larger factor, an index could wrap straight back into bounds and meet an earlier iteration's element.
+_MAX_FACTOR = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,15 @@ class AffineForms:
         """Whether a term goes up by one from each lane of an axis to the next."""
         step = self._definitions.get(var)
         return isinstance(step, ir.Position) or (isinstance(step, Sweep) and step.index == var)
+
+    def separates(self, indices: Iterable[Operand], counter: Var, inside: Set[Var]) -> bool:
+        """Whether these indices of one dimension agree within an iteration of a loop, and differ between any two.
+
+        `inside` holds the values other than its counter that the loop may change.
+        """
+        first, *others = map(self.of, indices)
+        moves = 0 < abs(first.terms.get(counter, 0)) <= _MAX_FACTOR
+        return moves and inside.isdisjoint(first.terms) and all(other == first for other in others)
 
     def _applied(self, step: ir.Apply, depth: int) -> Affine | None:
         if not all(x.dtype.is_integer and x.dtype.bits >= 32 for x in step.operands):

@@ -1,8 +1,8 @@
 """The lifted form: a kernel as array code. This file is its specification.
 
-Every value is an array over the axes that it varies with, and is broadcast along the rest. Axes 0 to 2 are the
-grid's, and each `Sweep` adds one. A consumer cuts the axes into tiles of any size, and must itself mask the lanes
-that lie past the end of an axis.
+Every value is an array over the axes that it varies with, and is broadcast along the rest. Axes 0 to 2, `THREADS`,
+are the grid's, and each `Sweep` adds one. A consumer cuts the axes into tiles of any size, and must itself mask
+the lanes that lie past the end of an axis.
 
 A cooperative program has six grid axes. `THREADS` run over one block, and a tile must hold them whole; `BLOCKS` run
 over the blocks. Its positions are `local_id` and `block_id`, the coordinates on those, and never `global_id`.

@@ -7,16 +7,13 @@ from msgspec import structs
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.ir import Const, Operand, Var
+from lanewise.core.ir import Const, Operand
 from lanewise.core.lift import form
 from lanewise.core.lift.affine import AffineForms
 from lanewise.core.lift.builder import Variables
 from lanewise.core.lift.extremes import with_extremes
 from lanewise.core.lift.form import Body, Carried, Effect, Meet, Reduction, Repeat, Step, Sweep
 from lanewise.core.ops import OPS
-
-# With a larger factor, an index could wrap straight back into bounds and meet an earlier iteration's element.
-_MAX_FACTOR = 1 << 30
 
 
 def lift_loops(kernel: ir.Kernel, body: Body, variables: Variables, *, exact: bool) -> Body:
@@ -126,15 +123,11 @@ class _LoopLifter:
                     return False
             elif any(isinstance(access, ir.Store) for access in accesses):
                 dimensions = zip(*(access.index for access in accesses), strict=True)
-                if array not in self._in_memory or not any(self._separates(x, loop.index, inside) for x in dimensions):
+                if array not in self._in_memory or not any(
+                    self._affine.separates(x, loop.index, inside) for x in dimensions
+                ):
                     return False
         return True
-
-    def _separates(self, indices: tuple[Operand, ...], counter: Var, inside: set[Var]) -> bool:
-        """Whether these indices of one dimension agree within an iteration, and differ between any two."""
-        first, *others = map(self._affine.of, indices)
-        moves = 0 < abs(first.terms.get(counter, 0)) <= _MAX_FACTOR
-        return moves and inside.isdisjoint(first.terms) and all(other == first for other in others)
 
 
 def _accesses_by_array(body: Body) -> dict[str, list[Effect]]:

@@ -8,7 +8,6 @@ from lanewise.core.ir import Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.form import BLOCKS, THREADS, Axes, Body, Effect, Meet, Repeat, Step, Sweep
 
-GRID: Axes = frozenset(range(ir.GRID_AXES))
 _NONE: Axes = frozenset()
 
 

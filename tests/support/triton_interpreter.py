@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import functools
 import math
+import mmap
 import operator
 import types
 from unittest import mock
@@ -171,7 +172,8 @@ def _argument(argument, value):
 
 class _Connection:
     def __init__(self):
-        self._words = ctypes.create_string_buffer(8 * device_log.WORDS)
+        size = 8 * device_log.WORDS
+        self._words = (ctypes.c_char * size).from_buffer(mmap.mmap(-1, size))
         memory = types.SimpleNamespace(
             address=ctypes.addressof(self._words),
             read=lambda size: self._words[:size],

@@ -152,3 +152,18 @@ def test_two_roundings_are_not_merged():
     assembly = build("cubin", kernel)
     assert "cvt.rn.f64.s64" in assembly
     assert "add.f64" not in assembly
+
+
+@pytest.mark.parametrize(
+    ("body", "ordered"),
+    [
+        ("for k in range(2):\n    out[i + k * (n - 1), 0] = k", True),
+        ("total = 1\nfor k in range(8):\n    total = 3 * total + n\n    out[i, k] = total", False),
+    ],
+)
+def test_a_barrier_separates_unrolled_copies_of_a_store_that_may_meet(body, ordered):
+    kernel = python_kernel("out: Tensor[int32, M, N], n: int32", f"i = gpu.global_id(0)\n{body}")
+    checked, assumptions = assumptions_for(kernel, [(SIZE, 8)], (SIZE,), [1])
+    source, _ = compiler.unpack(TritonBackend().lower(checked, Specialisation(assumptions=assumptions)))
+    assert "tl.static_range" in source
+    assert ("\n        tl.debug_barrier()" in source) == ordered

@@ -72,7 +72,7 @@ def endless_search(i: Index, x: Tensor[int32, K], out: Tensor[int32, X]) -> None
 
 
 @kernel
-def division(i: Index, x: Tensor[int32, X], divisor: Tensor[int32, X], out: Tensor[int32, X]) -> None:
+def division(i: Index, x: Tensor[T, X], divisor: Tensor[T, X], out: Tensor[T, X]) -> None:
     out[i] = x[i] // divisor[i]
 
 
@@ -137,7 +137,9 @@ def checks() -> Iterator[Check]:
     yield from program("guard", loop_too_long, on(4, K=20, count=17), on(4, fault=_OUT, K=20, count=18))
     searches = [on(3, fault=_OUT, x=[1, 7, 2, 3]), on(3, x=[1, 7, 2, 7])]
     yield from program("guard", endless_search, *searches, covers=[CONDITIONAL_LOOP])
-    yield from program("guard", division, on(3, fault="division-by-zero", divisor=[1, 0, 2]), on(3, divisor=[1, -3, 2]))
+    divisions = [on(3, fault="division-by-zero", divisor=[1, 0, 2]), on(3, divisor=[1, 3, 2])]
+    for dtype in (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64):
+        yield from program("guard", division, *divisions, dtypes=[dtype])
     yield from program("guard", division_not_reached, on(3, divisor=[1, 0, 2]))
     assertions = [on(3, fault="assertion", holds=[1, 1, 0]), on(3, holds=[1, 1, 1])]
     yield from program("debug", assertion, *assertions, covers=[ASSERT])
