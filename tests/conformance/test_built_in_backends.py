@@ -73,5 +73,5 @@ def test_a_backend_that_only_emits_code():
     refused = {name.removeprefix("refusal.") for name in statuses if name.startswith("refusal.")}
     assert refused == IDS - claimed
     assert {status for name, status in statuses.items() if name.startswith(("refusal", "claim", "lower"))} == {"passed"}
-    assert (statuses["op.add.float32/loaded"], statuses["guard.division"]) == ("not-run", "skipped")
+    assert (statuses["op.add.float32/loaded"], statuses["guard.division.int32"]) == ("not-run", "skipped")
     assert f"{report.counts['not-run']} not run: lowered, but the backend only emits code" in str(report)

@@ -23,7 +23,7 @@ LARGE = [seed for seed in range(test_oracle.QUICK) if is_large(seed)]
 
 
 def test_lifting_that_ignores_dependences_between_iterations(monkeypatch):
-    monkeypatch.setattr(loops._LoopLifter, "_separates", lambda *_: True)
+    monkeypatch.setattr(AffineForms, "separates", lambda *_: True)
     complaint = functools.partial(disagreement, backend="simulator")
     programs = (random_program(seed, small=True) for seed in range(test_agreement.QUICK))
     assert "in place of" in next(filter(None, map(complaint, programs)), "none")
