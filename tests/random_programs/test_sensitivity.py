@@ -9,7 +9,8 @@ from support.random_kernels.launches import random_program
 from support.random_kernels.shrinking import shrink
 from support.random_kernels.verdicts import hazardous_program, is_large, misjudgement
 
-from lanewise.core.lift import exclusive, loops
+from lanewise.core.lift import exclusive
+from lanewise.core.lift.affine import AffineForms
 from lanewise.simulator.checks.monitor import Monitor
 from lanewise.simulator.checks.shadow import Tags
 
