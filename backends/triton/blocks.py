@@ -7,11 +7,12 @@ from lanewise.backends.triton.registers import peak_words
 from lanewise.core import ir
 from lanewise.core.launch.specialisation import Assumptions, power_of_two_above
 from lanewise.core.lift import form
-from lanewise.core.lift.form import Effect, Program, Repeat, Sweep
+from lanewise.core.lift.form import BLOCKS, Effect, Program, Repeat, Sweep
 
 _LANES_PER_THREAD = 4  # fewer warps make barriers cheaper, and give each hardware thread loads to overlap
 _STREAMED = 8  # iterations of a long loop whose loads are all made at once
 _WORDS_PER_THREAD = 64
+_BUSY_THREADS = 1 << 18  # that a large GPU holds at once
 
 
 def tile_block(program: Program, assumptions: Assumptions, sizes: dict[int, int]) -> int:
@@ -25,7 +26,9 @@ def tile_block(program: Program, assumptions: Assumptions, sizes: dict[int, int]
 
     slots = sum(slots_of(step.array) for step in steps if isinstance(step, ir.Allocate))
     words = largest(peak_words(program).items(), sizes) + slots * lanes
-    threads = max(lanes if streamed else lanes // _LANES_PER_THREAD, power_of_two_above(words // _WORDS_PER_THREAD))
+    blocks = math.prod(assumptions.axes[axis].at_most or _BUSY_THREADS for axis in BLOCKS)
+    wanted = lanes if streamed else max(lanes // _LANES_PER_THREAD, min(lanes, _BUSY_THREADS // blocks))
+    threads = max(wanted, power_of_two_above(words // _WORDS_PER_THREAD))
     return min(max(threads, ir.WARP), ir.MAX_BLOCK_THREADS) // ir.WARP
 
 

@@ -130,7 +130,11 @@ class EffectPrinter:
             stride = self._signature.stride(array, dimension)
             offsets.append(writer.apply("mul", position, stride) if stride else position)
         offset = writer.broadcast(reduce(lambda a, b: writer.apply("add", a, b), offsets), axes)
-        return f"{self._signature.parameter(array).text} + {offset.literal or offset.atom}"
+        pointer = f"{self._signature.parameter(array).text} + {offset.literal or offset.atom}"
+        if len(axes) < 2 or not writer.tiling.steers:
+            return pointer
+        fastest = (index[self._signature.densest(array)].axes or axes)[-1]
+        return f"tl.max_contiguous({pointer}, {[2 if axis == fastest else 1 for axis in axes]})"
 
     def _load(self, load: ir.Load, index: list[Tile], terms: list[Tile], name: str) -> Tile:
         writer, dtype = self._writer, load.result.dtype

@@ -43,6 +43,10 @@ class Signature:
     def is_wide(self, array: str) -> bool:
         return self._assumptions.tensors[self._tensors[array][0]].wide
 
+    def densest(self, array: str) -> int:
+        """The dimension with the shortest stride."""
+        return self._assumptions.tensors[self._tensors[array][0]].order[0]
+
     def extent(self, array: str, dimension: int) -> Tile:
         place, tensor = self._tensors[array]
         declared = tensor.dimensions[dimension]

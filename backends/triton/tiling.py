@@ -16,7 +16,9 @@ from lanewise.core.lift.form import THREADS, Program
 class Tiling:
     """`order` runs from the slowest axis to the fastest. `dots` holds the contractions that `tl.dot` computes.
 
-    `vectors` says whether Triton should be told which pointers are aligned.
+    `vectors` says whether Triton should be told which pointers are aligned. Where it cannot see which way an access
+    runs, it spreads a warp along the slowest axis. A tiling that `steers` prevents that by claiming that each access is
+    contiguous. The claim may be false, so it must never go with `vectors`, which would let Triton act on it.
     """
 
     sizes: Mapping[int, int]
@@ -25,6 +27,7 @@ class Tiling:
     warps: int
     stages: int
     vectors: bool
+    steers: bool = False
 
     def tiled(self, axes: Iterable[int]) -> tuple[int, ...]:
         """The dimensions of a value that varies with these axes. Along a tile of one, a value is a scalar."""
@@ -35,7 +38,7 @@ def choose_tiling(program: Program, assumptions: Assumptions) -> Tiling:
     if program.kernel.cooperative:
         sizes = dict.fromkeys(range(len(assumptions.axes)), 1)
         warps = tile_block(program, assumptions, sizes)
-        return Tiling(sizes, tuple(reversed(sizes)), frozenset(), warps, 1, vectors=False)
+        return Tiling(sizes, tuple(reversed(sizes)), frozenset(), warps, 1, vectors=False, steers=True)
     demands = Demands(program, assumptions)
     sizes = dict.fromkeys(demands.lengths, 1)
     product = tile_products(demands, sizes)

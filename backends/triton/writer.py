@@ -209,7 +209,7 @@ class Writer:
             return Tile(f"saturate({tile.to(tile.dtype.computed).text}, {', '.join(limits)})", dtype, tile.axes)
         if dtype is DType.BFLOAT16 or (dtype is DType.FLOAT16 and tile.dtype is not DType.FLOAT64):
             return self.cast(tile, DType.FLOAT32).to(dtype) if tile.dtype is not dtype else tile
-        if dtype.is_float and tile.dtype.is_integer and tile.dtype.bits >= dtype.bits:
+        if dtype.is_float and tile.dtype.is_integer and tile.dtype.bits >= 32:
             # Triton would merge this rounding with a later one to a narrower float. The sum costs no instruction.
             return self.apply("add", tile.to(dtype), 0)
         return tile.to(dtype)

@@ -83,3 +83,16 @@ def test_warps_are_reduced_in_a_tile_whose_tensors_run_the_other_way(backend, bl
     out, in_order = np.zeros_like(x), x.ravel("F")
     backend.run(kernel, x, out)
     assert np.array_equal(out.ravel("F"), in_order.reshape(-1, 32).sum(1).repeat(32) + 7 * in_order.cumsum())
+
+
+def test_a_warp_follows_the_rows_of_a_clamped_access_and_loads_no_vectors():
+    kernel = python_kernel(
+        "x: Tensor[float32, M, N], out: Tensor[float32, M, N]",
+        "j, i = gpu.global_id(0), gpu.global_id(1)\ngpu.barrier()\nout[i, j] = x[min(i, 7), min(4 * j, 1020)]",
+        block=(32, 8),
+    )
+    checked, assumptions = assumptions_for(kernel, [(4096, 4096)] * 2, (4096, 4096))
+    artifacts = TritonBackend().lower(checked, Specialisation(assumptions=assumptions))
+    assembly = compiler.compile_for(compiler.GPUTarget("cuda", 90, 32), *compiler.unpack(artifacts)).asm
+    assert "threadsPerWarp = [8, 4]" not in assembly["ttgir"]
+    assert set(re.findall(r"(?:ld|st)\.global\S*", assembly["ptx"])) == {"ld.global.b32", "st.global.b32"}

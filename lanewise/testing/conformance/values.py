@@ -151,7 +151,7 @@ def addends(dtype: DType, shape: Sequence[int], random: np.random.Generator, ter
     if ordered:
         return (random.normal(size=shape) * 2.0 ** random.integers(-6, 6, shape)).astype(to_numpy(dtype))
     most = 2 ** (float_info(dtype.computed).nmant + 1) // terms
-    return small_numbers(dtype, shape, random, min(most, int(float_info(dtype).max)))
+    return small_numbers(dtype, shape, random, min(most, int(float(float_info(dtype).max))))
 
 
 def factors(dtype: DType, shape: Sequence[int], random: np.random.Generator, terms: int, *, ordered: bool) -> Array:
