@@ -7,7 +7,7 @@ import numpy as np
 
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import LaunchError, PluginError
+from lanewise.core.errors import LaunchError
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import HOST, Device, Geometry
 from lanewise.core.ops import ATOMICS
@@ -28,14 +28,13 @@ class Simulator:
     capabilities = Capabilities(
         FEATURES | COOPERATION | {TRACE} | derive(DType, SPELLED, ATOMICS),
         options={"reference": False, "check": True, "max_steps": 0},
+        least_options={"max_steps": 0},
         most_nested_loops=MOST_NESTED_LOOPS,
         pipeline=LIFTED,
     )
 
     def lower(self, kernel: CheckedKernel, specialisation: Specialisation) -> Artifacts:
         settings = msgspec.convert({"exact": specialisation.exact, **dict(specialisation.options)}, Settings)
-        if settings.max_steps < 0:
-            raise PluginError(f"the option `max_steps` of the backend `simulator` is negative: {settings.max_steps}")
         modules = Artifact(".ir.json", dump_ir(kernel.ir)), Artifact(".options.json", msgspec.json.encode(settings))
         return Artifacts("simulator", modules, ("numpy", "ml_dtypes"))
 

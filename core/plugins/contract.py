@@ -54,7 +54,8 @@ class Capabilities:
 
     `device` is the kind of memory that its tensors are in. A backend that `specialises` is asked to lower a kernel
     again for each new family of launches. `pipeline` names the passes that it runs on a kernel: `LIFTED`
-    if it lowers `CheckedKernel.lifted`, or else those that it gives to `CheckedKernel.after`.
+    if it lowers `CheckedKernel.lifted`, or else those that it gives to `CheckedKernel.after`. `least_options` has the
+    lowest value of each numeric option that has one.
     """
 
     ids: frozenset[str]
@@ -63,6 +64,7 @@ class Capabilities:
     specialises: bool = False
     most_nested_loops: int | None = None
     pipeline: tuple[str, ...] = ()
+    least_options: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         from lanewise.core.passes.registry import require_pipeline

@@ -162,7 +162,8 @@ def specialisation_for(
         if name not in values:
             known, hint = ", ".join(sorted(values)) or "none", did_you_mean(name, values) or ""
             raise PluginError(f"the backend `{backend_id}` has no option `{name}`. Available: {known}. {hint}".rstrip())
-        values[name] = _option(f"the option `{name}` of the backend `{backend_id}`", values[name], value)
+        subject = f"the option `{name}` of the backend `{backend_id}`"
+        values[name] = _option(subject, values[name], capabilities.least_options.get(name), value)
     return Specialisation(exact, tuple(sorted(values.items())))
 
 
@@ -178,8 +179,10 @@ def lowered(backend_id: str, backend: Backend, kernel: CheckedKernel, specialisa
     return replace(artifacts, backend=backend_id)
 
 
-def _option(subject: str, default: Option, value: object) -> Option:
+def _option(subject: str, default: Option, least: float | None, value: object) -> Option:
     accepted = (int, float) if isinstance(default, float) else type(default)
     if not isinstance(value, accepted) or isinstance(value, bool) != isinstance(default, bool):
         raise PluginError(f"{subject} takes a value of type {type(default).__name__}, not {value!r}")
+    if least is not None and not isinstance(value, str) and value < least:
+        raise PluginError(f"{subject} must be at least {least}, not {value!r}")
     return float(value) if isinstance(default, float) else value

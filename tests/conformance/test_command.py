@@ -55,6 +55,7 @@ def test_a_failure_as_json():
     [
         ("--backend simulater", "Did you mean `simulator`?"),
         ("--backend simulator --option chek=false", "has no option `chek`"),
+        ("--backend simulator --option max_steps=-1", "must be at least 0, not -1"),
         ("--backend simulator --only op.sine.float32", "matches `op.sine.float32`. Did you mean `op.sin.float32`?"),
         ("--backend simulator --seed -1", "--seed"),
     ],
