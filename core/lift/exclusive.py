@@ -1,9 +1,11 @@
-"""Proves, for one launch, that no two threads touch the same element of a tensor, so that it cannot have a race.
+"""Proves, for one launch, that no thread touches an element that another writes, so that a tensor cannot have a race.
 
 Each index is written as a sum of multiples of terms with known ranges. If two threads touch one element, their sums
 agree. Where a coordinate's factor is such that no change in the other terms can make up for a change in it, as with the
 digits of a number, the threads agree on that coordinate. If they agree on a quotient and its remainder, they agree on
 the dividend, which is one more sum. If they must agree on every coordinate, they are one thread.
+
+Accesses to parts of a tensor that do not overlap are judged apart, so one row may be read while the others are updated.
 """
 
 import math
@@ -25,6 +27,7 @@ from lanewise.core.ops import OPPOSITES
 
 _MODULUS = 1 << 32
 _MOST_DIVISIONS = 8
+_MOST_ACCESSES_TOLD_APART = 64
 
 Term = Axes | Var
 """A coordinate, by the grid axes that it is made of, or any other value. A global id is made of two."""
@@ -46,8 +49,10 @@ class _Division(NamedTuple):
 
 
 class _Access(NamedTuple):
-    """`sums` has one for each dimension and each dividend. `ranges` hold in the lanes that make the access."""
+    """`sums` has one for each dimension and dividend. `box` and `ranges` hold in the lanes that make the access."""
 
+    writes: bool
+    box: tuple[Interval, ...]
     sums: Mapping[int | Var, _Sum]
     divisions: Mapping[Var, _Division]
     ranges: Mapping[Term, Interval]
@@ -62,10 +67,24 @@ def exclusive_tensors(
     accesses: dict[str, list[_Access]] = defaultdict(list)
     for step in ranges.visit(program.body):
         if isinstance(step, Effect) and isinstance(step.statement, ir.Access) and step.statement.array in among:
-            access = reader.access(step.statement.index, step.mask)
+            access = reader.access(step.statement, step.mask)
             if not any(each.is_empty for each in access.ranges.values()):
                 accesses[step.statement.array].append(access)
-    return frozenset(name for name in among if not accesses[name] or _settled_axes(accesses[name]) == program.grid)
+    return frozenset(
+        name for name in among if all(_settled_axes(group) == program.grid for group in _groups(accesses[name]))
+    )
+
+
+def _groups(accesses: Sequence[_Access]) -> list[Sequence[_Access]]:
+    """Any two accesses that could race are together in one of these."""
+    if len(accesses) > _MOST_ACCESSES_TOLD_APART:
+        return [accesses]
+    written = {access.box for access in accesses if access.writes}
+    return [group for box in written if (group := [access for access in accesses if _overlap(access.box, box)])]
+
+
+def _overlap(first: Sequence[Interval], second: Sequence[Interval]) -> bool:
+    return not any(common.is_empty for common in map(Interval.meet, first, second))
 
 
 class _LaunchForms(AffineForms):
@@ -103,8 +122,8 @@ class _Reader:
                 self._coordinates[local | block] = Interval(0, geometry.grid[axis] - 1)
         self._definitions = {var: _with_product_for_shift(step) for var, step in self._applies.items()}
 
-    def access(self, index: Sequence[Operand], mask: Mask) -> _Access:
-        sums: dict[int | Var, _Sum] = dict(enumerate(map(self._sum, index)))
+    def access(self, access: ir.Access, mask: Mask) -> _Access:
+        sums: dict[int | Var, _Sum] = dict(enumerate(map(self._sum, access.index)))
         values = [term for each in sums.values() for term in each.factors if isinstance(term, Var)]
         divisions: dict[Var, _Division] = {}
         for value in values:  # which grows
@@ -114,7 +133,8 @@ class _Reader:
         ranges = self._coordinates | dict(zip(values, self._ranges.where(mask, values), strict=True))
         for coordinate, allowed in self._guards(mask):
             ranges[coordinate] = ranges[coordinate].meet(allowed)
-        return _Access(sums, divisions, ranges)
+        box = tuple(self._ranges.where(mask, access.index))
+        return _Access(not isinstance(access, ir.Load), box, sums, divisions, ranges)
 
     def _division(self, value: Var) -> _Division | None:
         match self._applies.get(value):
