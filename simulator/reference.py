@@ -309,7 +309,7 @@ class _Interpreter:
             lanes.values[counter.index], step = start, step.astype(start.dtype)
         exit, iteration = self.engine.exits[id(loop)], 0
         count = int(trips.max()) if counter else None
-        watchdog = Watchdog(exit, self.engine.max_steps, count, self.box, self.memories)
+        watchdog = Watchdog(exit, self.engine.max_steps, count, self.memories)
         while True:
             if counter:
                 done = done | (trips == iteration)

@@ -12,7 +12,7 @@ from lanewise.core.source import Span
 _KEEP_LINEAR = frozenset({"add", "sub", "neg", "mul", "cast", "select", *OPPOSITES})
 
 Gauge = ir.Apply | ir.Load
-"""A comparison whose sides may be closing in on each other, or a load whose index may be nearing an end."""
+"""A comparison whose sides may close in, a load whose index may near an end, or a cast whose operand may wrap."""
 
 
 class Flow(NamedTuple):
@@ -107,9 +107,13 @@ def _slice(
 
 def _gauges(flows: Iterable[Flow]) -> Iterator[Gauge]:
     for _, _, statement, in_inner_loop in flows:
-        compares = isinstance(statement, ir.Apply) and statement.op in OPPOSITES
-        if isinstance(statement, Gauge) and (compares or isinstance(statement, ir.Load)) and not in_inner_loop:
-            yield statement
+        match None if in_inner_loop else statement:
+            case ir.Load() as load:
+                yield load
+            case ir.Apply(result, op, (first, *_)) as apply:
+                widens = op == "cast" and first.dtype.is_integer and first.dtype.bits < result.dtype.bits
+                if widens or op in OPPOSITES:
+                    yield apply
 
 
 def _keeps_linear(flow: Flow, changing: set[Operand | None]) -> bool:

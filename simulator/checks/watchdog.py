@@ -15,14 +15,13 @@ from lanewise.core import ir
 from lanewise.simulator.checks.exits import Exit
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.spellings import Values
-from lanewise.simulator.threads import Box
 
 _FIRST_LOOK = 16
 _QUIET_SECONDS = 0.02
 _PATIENCE_SECONDS = 4.0
-_PATIENCE_STEPS = 1 << 15
-_PATIENCE_STEPS_IF_WIDE = 1 << 12
-_WIDE = 1 << 13
+_PATIENCE_STEPS = 1 << 12
+_LEAST_SECONDS = 8.0
+"""Time for a lone thread to take a million steps."""
 _HORIZON_STEPS = 1 << 26
 """An end that is further away than this takes many minutes to reach, and is likely to come from a wrapped integer."""
 _HORIZON_SECONDS = 3600
@@ -48,11 +47,11 @@ class Sample(NamedTuple):
 class Watchdog:
     """Watches one run of a loop. The engine calls `look` whenever `due` iterations are done and lanes remain."""
 
-    def __init__(self, exit: Exit, max_steps: int, count: int | None, box: Box, memories: Mapping[str, Memory]) -> None:
+    def __init__(self, exit: Exit, max_steps: int, count: int | None, memories: Mapping[str, Memory]) -> None:
         """`count` is the most iterations that the loop's counter allows."""
         self._exit, self._max_steps, self._count, self._memories = exit, max_steps, count, memories
         self.due: float = max_steps or (_FIRST_LOOK if count is None or count > _HORIZON_STEPS else math.inf)
-        self._box, self._looks, self._lanes = box, 0, 0
+        self._looks = self._lanes = 0
 
     def _restart(self, steps: int, lanes: int, now: float) -> None:
         """Lanes have left, which is progress, and the first may now be another."""
@@ -83,15 +82,22 @@ class Watchdog:
             return f"it has come back to an earlier state, so it never will. {_CHECK_IT}"
         elif self._count is None and self._exit.linear and self._runs_off():
             return f"its counter has passed its end, moves away from it or has wrapped around. {_CHECK_IT}. {_ALLOW_IT}"
-        elif now - self._progress[1] > _PATIENCE_SECONDS and steps - self._progress[0] > self._patience():
+        elif self._has_had_its_chance(steps, now):
             return f"after {steps:,} iterations it shows no sign of ending. {_CHECK_IT}. {_ALLOW_IT}"
         return None
 
-    def _patience(self) -> int:
-        """A loop that follows links through an array may visit all of it."""
-        walked = (self._memories[gauge.array] for gauge in self._exit.gauges if isinstance(gauge, ir.Load))
-        least = _PATIENCE_STEPS if self._box.block_count * self._box.block_size < _WIDE else _PATIENCE_STEPS_IF_WIDE
-        return max([least, *(math.prod(memory.shape) for memory in walked)])
+    def _has_had_its_chance(self, steps: int, now: float) -> bool:
+        is_late = now - self._start[1] > _LEAST_SECONDS and now - self._progress[1] > _PATIENCE_SECONDS
+        return is_late and steps - self._progress[0] > max([_PATIENCE_STEPS, *self._walked()])
+
+    def _walked(self) -> Iterator[float]:
+        """For each load, the elements in the box that it has roamed. A loop that follows links may visit them all."""
+        for place, gauge in enumerate(self._exit.gauges):
+            if isinstance(gauge, ir.Load) and (place, 0) in self._nearest:
+                yield math.prod(
+                    max(1, extent + 1 - self._nearest[place, 2 * dimension] - self._nearest[place, 2 * dimension + 1])
+                    for dimension, extent in enumerate(self._memories[gauge.array].shape[: len(gauge.index)])
+                )
 
     def _counts_out(self, steps: int, now: float) -> bool:
         done, seconds = steps - self._start[0], now - self._start[1]
@@ -115,29 +121,29 @@ class Watchdog:
                 continue
             if isinstance(gauge, ir.Load):
                 extents = self._memories[gauge.array].shape
-                gaps = [*values, *(extent - index for extent, index in zip(extents, values, strict=False))]
+                gaps = [gap for extent, index in zip(extents, values, strict=False) for gap in (index, extent - index)]
             else:
-                gaps = [values[0] - values[1]]
+                gaps = [left - right for left, right in pairwise(values)]
             yield from (((place, part), abs(gap)) for part, gap in enumerate(gaps))
 
-    def _closing(self) -> Iterator[tuple[tuple[int, int], float]]:
+    def _closing(self) -> Iterator[tuple[int, int]]:
         """The gaps that will be gone before the horizon, at the rate since the last sample."""
         (then, before), (steps, after) = self._history[-2:]
         earlier = dict(self._gaps(before))
         for key, gap in self._gaps(after):
             if gap * (steps - then) < (earlier.get(key, gap) - gap) * _HORIZON_STEPS:
-                yield key, gap
+                yield key
 
     def _gets_closer(self) -> bool:
         """Only a gap that is the smallest so far counts, so that one that swings to and fro soon stops counting."""
         closing = self._closing() if len(self._history) > 1 else ()
-        records = {key: gap for key, gap in closing if gap < self._nearest.get(key, math.inf)}
+        records = {key: gap for key, gap in self._gaps(self._history[-1][1]) if gap < self._nearest.get(key, math.inf)}
         self._nearest |= records
-        return bool(records)
+        return any(key in records for key in closing)
 
     def _runs_off(self) -> bool:
         """Whether all that the exit compares moves in straight lines, which neither meet nor wrap any time soon."""
-        if len(self._history) < _SAMPLES_OF_A_LINE or any(self._closing()):
+        if len(self._history) < _SAMPLES_OF_A_LINE or list(self._closing()):
             return False
         moves = False
         for place, gauge in enumerate(self._exit.gauges):

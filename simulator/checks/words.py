@@ -11,6 +11,7 @@ from lanewise.simulator.threads import Thread
 
 _VERBS = {ir.Load: "reads", ir.Store: "writes", ir.Atomic: "atomically updates"}
 _EVERYONE = "where every thread of the block reaches it"
+_MANY_WRITERS = "Several threads write it at once: update it with an atomic, or let one thread alone write it"
 
 
 class Party(NamedTuple):
@@ -39,9 +40,9 @@ def race(first: Party, second: Party, index: Sequence[int], rank: int, *, crowde
         return f"thread {party.thread[shown]}{block} {_VERBS[type(access)]} {element} at {access.span}"
 
     if first.block is None:
-        why, fix = "and nothing orders them", _fix_across(first.site, second.site, "thread")
+        why, fix = "and nothing orders them", _fix_across(first.site, second.site, "thread", crowded=crowded)
     elif between_blocks:
-        why, fix = "and barriers do not order blocks", _fix_across(first.site, second.site, "block")
+        why, fix = "and barriers do not order blocks", _fix_across(first.site, second.site, "block", crowded=crowded)
     else:
         why, fix = "with no barrier between", _fix_within(first.site, second.site, crowded=crowded)
     if axis >= rank:
@@ -51,7 +52,7 @@ def race(first: Party, second: Party, index: Sequence[int], rank: int, *, crowde
 
 
 def _atomic_instead(first: Site, second: Site) -> str | None:
-    if first.atomic and first.atomic == second.atomic and first.access.index == second.access.index:
+    if first.atomic and first.atomic == second.atomic:
         return f"Update it with an atomic {first.atomic}"
     return None
 
@@ -60,7 +61,7 @@ def _one_writer(unit: str) -> str:
     return f"Let one {unit} alone write it, or give each {unit} an element of its own"
 
 
-def _fix_across(first: Site, second: Site, unit: str) -> str:
+def _fix_across(first: Site, second: Site, unit: str, *, crowded: bool) -> str:
     """For threads that no barrier could order."""
     earlier, later = (site.access for site in sorted((first, second), key=lambda site: site.number))
     if atomic := _atomic_instead(first, second):
@@ -70,6 +71,8 @@ def _fix_across(first: Site, second: Site, unit: str) -> str:
     relaunch = f"move the access at {later.span} to a second launch"
     if isinstance(earlier, ir.Atomic) or isinstance(later, ir.Atomic):
         return f"Make both accesses atomic, or {relaunch}"
+    if crowded and isinstance(second.access, ir.Store):
+        return _MANY_WRITERS
     if isinstance(earlier, ir.Load):
         return f"Write the results to a separate output tensor, and only read {earlier.array}"
     return relaunch[0].upper() + relaunch[1:]
@@ -81,9 +84,13 @@ def _fix_within(first: Site, second: Site, *, crowded: bool) -> str:
         return atomic
     if crowded and isinstance(earlier, ir.Store) and isinstance(later, ir.Store):
         return _one_writer("thread")
+    if crowded and isinstance(later, ir.Store):
+        return _MANY_WRITERS
     around_both = [loop for loop, other in zip(first.loops, second.loops, strict=False) if loop == other]
     if around_both and first.number >= second.number:
         return f"Put a barrier at the end of the loop on line {around_both[-1].line}, {_EVERYONE}"
+    if earlier.span == later.span and first.number != second.number and type(earlier) is type(later):
+        return f"Put a barrier between the two calls that come to this line, {_EVERYONE}"
     if (earlier.span.file, earlier.span.line) != (later.span.file, later.span.line):
         return f"Put a barrier between the two lines, {_EVERYONE}"
     if isinstance(earlier, ir.Load) and isinstance(later, ir.Store):

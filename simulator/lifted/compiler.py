@@ -19,9 +19,11 @@ from lanewise.simulator.checks.monitor import Checks
 from lanewise.simulator.lifetimes import Usage, lifetimes, variables
 from lanewise.simulator.lifted import blocks, effects, guards, pure, watching
 from lanewise.simulator.lifted.affine import linear
-from lanewise.simulator.lifted.loops import Carry, DivergentLoop, Limit, MaskedLoop, SerialLoop, SweepLoop, Total
+from lanewise.simulator.lifted.limits import Limit, flows
+from lanewise.simulator.lifted.loops import Carry, DivergentLoop, MaskedLoop, SerialLoop, SweepLoop
 from lanewise.simulator.lifted.tile import Action, Slots, Tile
 from lanewise.simulator.lifted.tiling import is_small, packed_axes
+from lanewise.simulator.lifted.totals import Total
 from lanewise.simulator.memory import Memory
 from lanewise.simulator.settings import Settings
 from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
@@ -270,7 +272,7 @@ class Code:
             nesting = _Nesting(nesting.outer, nesting.packed | packed, _invariant_sites(repeat))
         following = {each.current: each.next for each in repeat.carried}
         changing = {**following, repeat.index: repeat.index} if repeat.count else following
-        exit = exit_of(repeat.span, repeat.until, changing, watching.flows(repeat.body), self._written)
+        exit = exit_of(repeat.span, repeat.until, changing, flows(repeat.body), self._written)
         gauged = (operand for gauge in exit.gauges for operand in ir.operands(gauge))
         body, usage = self._body(repeat.body, (repeat.until, *following.values(), *gauged), nesting)
         carried = tuple(map(self._carry, repeat.carried))

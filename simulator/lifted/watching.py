@@ -1,13 +1,9 @@
 """Tells the checks what a tile does, without spelling out the lanes that do the same."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from lanewise.core import ir
-from lanewise.core.lift import form
-from lanewise.core.lift.form import Body, Effect, Meet, Repeat, Sweep
-from lanewise.simulator.checks.exits import Flow
 from lanewise.simulator.checks.monitor import Monitor
 from lanewise.simulator.checks.sites import Site
 from lanewise.simulator.lifted.affine import Affine, dense, described
@@ -145,14 +141,3 @@ class _Touch:
         ends = [common + low, common + high] if (low < high).any() else [common + low]
         elements, *ends = selected(kept, terms, [elements, *(np.broadcast_to(end, kept) for end in ends)])[1]
         return (np.tile(elements, 2), np.concatenate(ends)) if len(ends) > 1 else (elements, ends[0])
-
-
-def flows(body: Body, *, inner: bool = False) -> Iterator[Flow]:
-    for step in body:
-        if isinstance(step, Sweep | Repeat):
-            yield Flow(form.defines(step), form.reads(step), in_inner_loop=True)
-            yield from flows(step.body, inner=True)
-        else:
-            statement = step.statement if isinstance(step, Effect | Meet) else step
-            inputs = statement.index if isinstance(statement, ir.Load) else form.reads(step)
-            yield Flow(form.defines(step), inputs, statement, inner)

@@ -1,17 +1,26 @@
 """Races and reads of unset elements: what counts as one, and the words of the report."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from support.simulating import fault_of, kernel_with, words, zeros
 
+import lanewise
 from lanewise.simulator.checks import monitor
 
 REACHED = "where every thread of the block reaches it."
 UNORDERED, BETWEEN_BLOCKS = "and nothing orders them.", "and barriers do not order blocks."
+MANY = "Several threads write it at once: update it with an atomic, or let one thread alone write it."
 
 FREE = {
     "x[0] += 1": "thread (0,) reads x[0] at line 6 and thread (7,) writes it at line 6, {} "
     "Update it with an atomic add.",
+    "x[x[i + 8] % 4] = x[x[i + 8] % 4] + 1": "thread (0,) reads x[0] at line 6 and thread (7,) writes it at line 6, {} "
+    "Update it with an atomic add.",
+    "x[i] += 1\nx[i + 1] -= 1": "thread (1,) writes x[1] at line 6 and thread (0,) reads it at line 7, {} "
+    "Update it with an atomic add.",
+    "if i > x[0]:\n  x[0] = i": "thread (0,) reads x[0] at line 6 and thread (7,) writes it at line 7, {} " + MANY,
     "x[i // 4] = 5": "thread (0,) writes x[0] at line 6 and thread (3,) writes it at line 6, {} "
     "Let one thread alone write it, or give each thread an element of its own.",
     "v = x[i + 1]\nx[i] = v": "thread (0,) reads x[1] at line 6 and thread (1,) writes it at line 7, {} "
@@ -54,6 +63,10 @@ IN_A_BLOCK = {
     "s[t] = 0\ngpu.barrier()\ns[0] = max(s[0], t)": (
         "thread (0,) reads s[0] at line 9 and thread (3,) writes it at line 9",
         "Update it with an atomic max.",
+    ),
+    "s[t] = 1\ngpu.barrier()\ns[0] *= 2": (
+        "thread (0,) reads s[0] at line 9 and thread (3,) writes it at line 9",
+        MANY,
     ),
     "if t == 0:\n  s[0] = 0\ngpu.atomic_add(s, 0, 1)": (
         "thread (0,) writes s[0] at line 8 and thread (3,) atomically updates it at line 9",
@@ -225,6 +238,36 @@ def test_a_private_array_is_unset_again_in_each_iteration(compiled):
     run(x, 1, grid=3)
     assert x.tolist() == [4, 4, 4]
     assert fault_of(run, x, 2, grid=3).kind == "uninitialized"
+
+
+HELPERS = """\
+from lanewise import Tensor, device, gpu, int32, kernel
+@device
+def put(s: Tensor[int32, int], k: int):
+    s[k] = 1
+@device
+def swap(s: Tensor[int32, int], k: int) -> int:
+    return gpu.atomic_exchange(s, k, 1)
+@kernel(block=4)
+def tested(x: Tensor[int32, int]):
+    t, s = gpu.local_id(0), gpu.shared(int32, 8)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("v = swap(s, t)\nx[t] = swap(s, t + 4)", "updates s[4] at line 7, but no thread of its block has set it"),
+        ("x[t] = 1\nput(x, t)\nput(x, 3 - t)", "Put a barrier between the two calls that come to this line"),
+        (
+            "for k in range(2):\n  put(x, t)\n  gpu.barrier()\ns[t] = x[3 - t]\nput(x, t)\nx[t] += s[t]",
+            "Put a barrier between the two lines",
+        ),
+    ],
+)
+def test_each_call_of_a_device_function_is_judged_on_its_own(engine, body, said):
+    kernel = lanewise.parse(HELPERS + textwrap.indent(body, "    "), language="python").tested
+    assert said in words(fault_of(kernel.compile("simulator", reference=engine == "reference"), zeros(4), grid=4))
 
 
 def test_the_checks_can_be_turned_off(compiled):

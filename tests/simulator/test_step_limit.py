@@ -1,5 +1,7 @@
 """Loops that never end are stopped, and long ones are not."""
 
+import re
+
 import numpy as np
 import pytest
 from support.simulating import fault_of, kernel_with, words, zeros
@@ -23,6 +25,7 @@ def impatient(monkeypatch):
     """Judges a loop from its first iterations, and gives up after 300 that show no progress."""
     monkeypatch.setattr(watchdog, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(watchdog, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(watchdog, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(watchdog, "_PATIENCE_STEPS", 300)
 
 
@@ -59,9 +62,12 @@ def test_a_runaway_loop_in_which_threads_meet(compiled, body, thread, finding):
 
 
 @pytest.mark.usefixtures("impatient")
-def test_a_loop_that_gives_no_evidence_is_stopped_in_the_end(compiled):
-    source = kernel_with("h = uint32(i)\nwhile (h | 1) != 0:\n  h = h * 1664525 + 1013904223")
-    assert "iterations it shows no sign of ending" in fault_of(compiled(source), zeros(1), 0, grid=3).message
+@pytest.mark.parametrize("condition", ["(h | 1) != 0", "x[5000 + (h >> 28)] == 0"])
+def test_a_loop_that_gives_no_evidence_is_stopped_in_the_end(compiled, condition):
+    source = kernel_with(f"h = uint32(i)\nwhile {condition}:\n  h = h * 1664525 + 1013904223\nx[i] = 1")
+    message = fault_of(compiled(source), zeros(1 << 16), 0, grid=3).message
+    steps = re.search("after ([0-9,]+) iterations it shows no sign of ending", message)[1]
+    assert int(steps.replace(",", "")) < 10_000  # however long the part of `x` that it never looks at
 
 
 @pytest.mark.usefixtures("impatient")
@@ -75,6 +81,8 @@ def test_a_loop_that_gives_no_evidence_is_stopped_in_the_end(compiled):
         ("k = 0\nwhile x[k] != 0:\n  k += 1", 1999),
         ("k = 1\nwhile x[k] != 0:\n  k = (k * 3) % 1999 if k != 1333 else 1999", 1999),
         ("k = 1\nwhile k > 0:\n  k += 1 << 23", 1 - (1 << 31)),
+        ("k = 1\nwhile int64(k) > 0:\n  k += 1 << 23", 1 - (1 << 31)),
+        ("k = 1\nwhile int64(k * 0x800000) + n > 0:\n  k += 1", 256),
         ("x[0] = 1\nwhile x[0] != 0:\n  x[1] += 1\n  if x[1] == n: x[0] = 0\nk = x[1]", 2000),
         ("k = 0\nfor m in range(n):\n  if x[0] == 0: break\n  k = 5", 5),
     ],
@@ -111,6 +119,7 @@ def test_max_steps_is_a_limit_on_each_loop(compiled, loop):
     )
 
 
-def test_max_steps_cannot_be_negative(compiled):
-    with pytest.raises(lanewise.PluginError, match=r"max_steps.* negative"):
-        compiled(kernel_with("x[i] = 1"), max_steps=-1)
+@pytest.mark.parametrize("source", [kernel_with("x[i] = 1"), "def generic[T](x: Tensor[T, int]):\n    x[0] = x[1]"])
+def test_max_steps_cannot_be_negative(compiled, source):
+    with pytest.raises(lanewise.PluginError, match=r"max_steps.* must be at least 0, not -1"):
+        compiled(source, max_steps=-1)
