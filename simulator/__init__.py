@@ -9,4 +9,4 @@ def _build() -> object:
     return Simulator()
 
 
-plugin = Plugin("backend", CONTRACT_VERSION, "simulator", _build, summary="NumPy on the CPU, with bounds faults")
+plugin = Plugin("backend", CONTRACT_VERSION, "simulator", _build, summary="NumPy on the CPU, with checks for races")

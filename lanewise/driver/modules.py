@@ -62,8 +62,6 @@ class Module(Uncopied):
     """The kernels, device functions and constants of one source, as attributes. `kernels` maps names to kernels."""
 
     def __init__(self, program: Program) -> None:
-        if diagnostics := program.diagnostics():
-            raise CompileError(diagnostics)
         self._program = program
         self._members = {
             name: (Kernel if definition.function.marker == "kernel" else DeviceFunction)(name, Loaded(definition))
@@ -72,6 +70,9 @@ class Module(Uncopied):
         self.kernels: Mapping[str, Kernel] = MappingProxyType(
             {name: member for name, member in self._members.items() if isinstance(member, Kernel)}
         )
+        # Last, so that a debugger can still show the module of a load that failed.
+        if diagnostics := program.diagnostics():
+            raise CompileError(diagnostics)
 
     def __getattr__(self, name: str) -> Any:
         if name in self._members:
