@@ -69,7 +69,9 @@ def hardware_thread():
     return tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)"""
     for bits in (8, 16, 32, 64):
         yield _access(load_name(bits), bits, [], f"@p ld.shared.u{bits} $0, [$1];")
-        yield _access(store_name(bits), bits, ["value"], f"@p st.shared.u{bits} [$1], $3;")
+        # ptxas 12.8 and 12.9 may corrupt a wide store when they merge narrow ones of the same values.
+        store = "st.volatile" if bits < 32 else "st"
+        yield _access(store_name(bits), bits, ["value"], f"@p {store}.shared.u{bits} [$1], $3;")
     for op, dtypes in ATOMICS.items():
         for dtype in dtypes:
             values = ["expected", "value"] if op == "cas" else ["value"]

@@ -2,12 +2,13 @@
 
 import hashlib
 import linecache
+import re
 from typing import Any
 
 import msgspec
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from triton.compiler import ASTSource, make_backend
 
 from lanewise.backends.manifest import Manifest
 from lanewise.backends.nvidia.connection import Binary
@@ -19,6 +20,12 @@ from lanewise.core.plugins.contract import Artifacts
 
 # Triton gives every kernel pointers to scratch memory and to a profiler's; ours ask for neither.
 _SCRATCH_ARGUMENTS = 2
+
+_PACKED_INTEGERS = re.compile(r"\b(add|min|max)\.([su]16)x2\s+([^,]+),([^,]+),([^;]+);")
+_BY_HALVES = (
+    r"{ .reg .b16 a, b, c, d; mov.b32 {a, b}, \4; mov.b32 {c, d}, \5; "
+    r"\1.\2 a, a, c; \1.\2 b, b, d; mov.b32 \3, {a, b}; }"
+)
 
 
 def unpack(artifacts: Artifacts) -> tuple[str, Manifest]:
@@ -36,17 +43,21 @@ def execute(source: str) -> dict[str, Any]:
     return names
 
 
-def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
-    arguments = manifest.arguments
-    signature = {each.name: "*" * each.is_pointer + signature_name(each.dtype) for each in arguments}
-    hints = {(place,): [["tt.divisibility", ROUND]] for place, each in enumerate(arguments) if each.round}
-    options = {
+def _options(target: Any, manifest: Manifest) -> dict[str, Any]:
+    return {
         "num_warps": manifest.warps,
         "num_stages": manifest.stages,
         "enable_fp_fusion": manifest.fuses,
         "sanitize_overflow": False,
         **({"enable_reflect_ftz": False} if target.backend == "cuda" else {"allow_flush_denorm": False}),
     }
+
+
+def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
+    arguments = manifest.arguments
+    signature = {each.name: "*" * each.is_pointer + signature_name(each.dtype) for each in arguments}
+    hints = {(place,): [["tt.divisibility", ROUND]] for place, each in enumerate(arguments) if each.round}
+    options = _options(target, manifest)
     try:
         return triton.compile(ASTSource(execute(source)[manifest.function], signature, {}, hints), target, options)
     except Exception as error:
@@ -55,14 +66,25 @@ def compile_for(target: Any, source: str, manifest: Manifest) -> Any:
         ) from error
 
 
+def _image(target: Any, built: Any, manifest: Manifest) -> bytes:
+    """ptxas 12.8 and 12.9 can drop an operand of arithmetic on a pair of 16-bit integers, so each half goes alone.
+
+    LLVM makes such pairs out of indices that it knows to be small.
+    """
+    ptx, rewritten = _PACKED_INTEGERS.subn(_BY_HALVES, built.asm["ptx"])
+    if not rewritten:
+        return bytes(built.asm["cubin"])
+    backend = make_backend(target)
+    return bytes(backend.make_cubin(ptx, {}, backend.parse_options(_options(target, manifest)), target.arch))
+
+
 def build_for_nvidia(artifacts: Artifacts, capability: int, shared_limit: int) -> Binary:
     source, manifest = unpack(artifacts)
+    target = GPUTarget("cuda", capability, WARP)
     for stages in range(manifest.stages, 0, -1):
-        built = compile_for(
-            GPUTarget("cuda", capability, WARP), source, msgspec.structs.replace(manifest, stages=stages)
-        )
+        built = compile_for(target, source, msgspec.structs.replace(manifest, stages=stages))
         # What the kernel keeps at the end of this memory must be aligned.
         shared = -(-built.metadata.shared // ROUND) * ROUND + manifest.extra_shared_bytes
         if shared <= shared_limit:
-            return Binary(built.asm["cubin"], manifest, shared, _SCRATCH_ARGUMENTS)
+            return Binary(_image(target, built, manifest), manifest, shared, _SCRATCH_ARGUMENTS)
     raise PluginError(f"{manifest.function} needs {shared} bytes of shared memory; the GPU has {shared_limit}")

@@ -130,11 +130,14 @@ class EffectPrinter:
             stride = self._signature.stride(array, dimension)
             offsets.append(writer.apply("mul", position, stride) if stride else position)
         offset = writer.broadcast(reduce(lambda a, b: writer.apply("add", a, b), offsets), axes)
-        pointer = f"{self._signature.parameter(array).text} + {offset.literal or offset.atom}"
+        base = self._signature.parameter(array).text
         if len(axes) < 2 or not writer.tiling.steers:
-            return pointer
+            return f"{base} + {offset.literal or offset.atom}"
+        # Triton fails if it can fold a hinted pointer to a scalar. These zeros stop that, and cost no instruction.
         fastest = (index[self._signature.densest(array)].axes or axes)[-1]
-        return f"tl.max_contiguous({pointer}, {[2 if axis == fastest else 1 for axis in axes]})"
+        zeros = Tile(f"hidden_zeros({writer.tiling.sizes[fastest]})", DType.INT32, (fastest,)).to(offset.dtype)
+        hint = [2 if axis == fastest else 1 for axis in axes]
+        return f"tl.max_contiguous({base} + {writer.apply('add', offset, zeros).atom}, {hint})"
 
     def _load(self, load: ir.Load, index: list[Tile], terms: list[Tile], name: str) -> Tile:
         writer, dtype = self._writer, load.result.dtype

@@ -12,6 +12,9 @@ def opaque(x):
     # Hides a value from Triton's analysis of alignment. The program's number is never negative, so this is x.
     return x ^ (tl.program_id(0) >> 31).to(x.dtype)
 
+def hidden_zeros(count: tl.constexpr):
+    return tl.arange(0, count) & (tl.program_id(0) >> 31)
+
 def divide(a, b, unsigned: tl.constexpr):
     # On magnitudes, since Triton's analyses take the operands of a signed division to be positive.
     if a.dtype == unsigned:

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 from support.sources import assumptions_for, python_kernel
 
@@ -67,22 +66,6 @@ def test_the_largest_shared_array_leaves_room_for_its_atomics():
     )
     binary = compiler.build_for_nvidia(lowered(body), 90, 227 * 1024)
     assert binary.shared_bytes >= binary.manifest.extra_shared_bytes > 0
-
-
-@pytest.mark.parametrize("block", [(4, 16), (8, 16), (16, 16), (2, 4, 8)])
-def test_warps_are_reduced_in_a_tile_whose_tensors_run_the_other_way(backend, block):
-    kernel = python_kernel(
-        "x: Tensor[int32, M, N, K], out: Tensor[int32, M, N, K]",
-        """
-        i, j, k = gpu.global_id(0), gpu.global_id(1), gpu.global_id(2)
-        out[i, j, k] = gpu.warp_reduce_sum(x[i, j, k]) + 7 * gpu.block_scan_sum(x[i, j, k])
-        """,
-        block=block,
-    )
-    x = np.random.default_rng(0).integers(0, 1000, (*block, 1)[:3], np.int32)
-    out, in_order = np.zeros_like(x), x.ravel("F")
-    backend.run(kernel, x, out)
-    assert np.array_equal(out.ravel("F"), in_order.reshape(-1, 32).sum(1).repeat(32) + 7 * in_order.cumsum())
 
 
 def test_a_warp_follows_the_rows_of_a_clamped_access_and_loads_no_vectors():

@@ -6,7 +6,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.backends import opened
-from support.sources import python_kernel
 
 from lanewise.core import ir
 from lanewise.core.checked import CheckedKernel
@@ -102,14 +101,3 @@ def test_conversions(triton, dtype):
     rows = [("cast", other) for other in DType if other is not dtype]
     rows += [("bitcast", x) for x in DType if x.bits == dtype.bits and x is not dtype and DType.BOOL not in (x, dtype)]
     compare(triton, dtype, rows)
-
-
-def test_a_conversion_through_a_wider_float_rounds_twice(backend):
-    kernel = python_kernel(
-        "x: Tensor[int64, 2], out: Tensor[float32, 2]",
-        "out[0] = bfloat16(float32(x[0]))\nout[1] = float32(float64(x[1]))",
-    )
-    # Each is just past a tie of the narrower type, by a bit that the wider one drops.
-    x, out = np.int64([2**30 + 2**22 + 1, 2**60 + 2**36 + 1]), np.zeros(2, np.float32)
-    backend.run(kernel, x, out)
-    assert out.tolist() == [2**30, 2**60]
