@@ -38,7 +38,7 @@ def switch(context: Context, span: Span, subject: facts.Local, cases: Sequence[C
         matches, body = facts.Logical(case.span, "or", tuple(tests)), _without_last_break(case.body)
         if is_default:
             if any(map(_may_act, facts.nodes_in(matches))):
-                message = "a label that shares its statements with `default` cannot be an atomic, a collective or a call"
+                message = "a label that shares its body with `default` cannot be an atomic, a collective or a call"
                 context.refuse(Problem.UNSUPPORTED_SYNTAX, case.span, message, "Make the call before the `switch`.")
             # Its own labels are tried before each of the cases below it, and so may run any number of times.
             otherwise, not_default = body, (facts.Call(span, "logical_not", (matches,)),) if tests else ()

@@ -76,7 +76,11 @@ def test_narrow_shared_stores_are_not_merged(tmp_path):
 def test_an_access_that_folds_to_one_element_compiles(tmp_path):
     kernel = python_kernel(
         "x: Tensor[int32, M, N], out: Tensor[int32, M, N]",
-        "i, j = gpu.global_id(0), gpu.global_id(1)\ngpu.barrier()\nif x[i, j] > 0:\n    out[gpu.block_id(0), gpu.block_id(1)] = i",
+        """
+        i, j = gpu.global_id(0), gpu.global_id(1)
+        if x[i, j] > 0:
+            out[gpu.block_id(0), gpu.block_id(1)] = i
+        """,
     )
     assert "STG" in machine_code(tmp_path, kernel, [(32, 32)] * 2, (32, 32))
 
