@@ -14,19 +14,8 @@ _DEEPEST_LOOP = 8
 
 def with_zeroed_private_arrays(kernel: ir.Kernel) -> ir.Kernel:
     """In version 1 a private array started as zeros. The kernel must be a verified one."""
-    fresh_ids = count(1 + max((var.id for var in _variables(kernel)), default=0))
+    fresh_ids = count(1 + max((var.id for var in ir.variables(kernel)), default=0))
     return replace(kernel, body=_zeroed(kernel.body, 0, fresh_ids))
-
-
-def _variables(kernel: ir.Kernel) -> Iterator[ir.Var]:
-    yield from (scalar.var for scalar in kernel.scalars)
-    for block in (kernel.body, *(formula.block for formula in (kernel.grid, *kernel.requirements) if formula)):
-        for statement in ir.walk(block):
-            yield from ir.results(statement)
-            if isinstance(statement, ir.Loop):
-                yield from statement.carried
-                if statement.counter:
-                    yield statement.counter.index
 
 
 def _zeroed(block: ir.Block, depth: int, fresh_ids: Iterator[int]) -> ir.Block:

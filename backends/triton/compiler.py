@@ -15,7 +15,7 @@ from lanewise.backends.nvidia.connection import Binary
 from lanewise.backends.triton.spelling import signature_name
 from lanewise.core.errors import PluginError
 from lanewise.core.ir import WARP
-from lanewise.core.launch.specialisation import ROUND
+from lanewise.core.launch.specialisation import ROUND, rounded_up
 from lanewise.core.plugins.contract import Artifacts
 
 # Triton gives every kernel pointers to scratch memory and to a profiler's; ours ask for neither.
@@ -84,7 +84,7 @@ def build_for_nvidia(artifacts: Artifacts, capability: int, shared_limit: int) -
     for stages in range(manifest.stages, 0, -1):
         built = compile_for(target, source, msgspec.structs.replace(manifest, stages=stages))
         # What the kernel keeps at the end of this memory must be aligned.
-        shared = -(-built.metadata.shared // ROUND) * ROUND + manifest.extra_shared_bytes
+        shared = rounded_up(built.metadata.shared, ROUND) + manifest.extra_shared_bytes
         if shared <= shared_limit:
             return Binary(_image(target, built, manifest), manifest, shared, _SCRATCH_ARGUMENTS)
     raise PluginError(f"{manifest.function} needs {shared} bytes of shared memory; the GPU has {shared_limit}")

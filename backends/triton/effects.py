@@ -17,7 +17,6 @@ from lanewise.core.ir import Operand
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Effect, Meet, Program, Repeat, Sweep
-from lanewise.core.lift.slicing import slice_of
 from lanewise.core.ops import OPS
 
 
@@ -41,7 +40,7 @@ class EffectPrinter:
         self._tile_of = tile_of
         self._exact = exact
         self._private: dict[str, PrivateArray] = {}
-        self._fixed_shapes = slice_of(program).fixed_shapes
+        self._fixed_shapes = {array.name: array.fixed_shape for array in program.kernel.allocated}
         statements = (effect.statement for effect in form.effects(program.body))
         self._written = {x.array for x in statements if isinstance(x, ir.Store | ir.Atomic)}
         self._aliased = assumptions.aliased

@@ -11,12 +11,9 @@ from lanewise.backends.triton.spelling import bits_dtype
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
+from lanewise.core.launch.specialisation import rounded_up
 
 _EVERY_LANE = constant(DType.BOOL, True)
-
-
-def _rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
 
 
 class SharedMemory:
@@ -31,7 +28,7 @@ class SharedMemory:
         self._starts: dict[str, Tile] = {}
         if not arrays:
             return
-        self._size = _rounded_up(sum(array.allocated_bytes for array in arrays), assembly.ARENA_ALIGNMENT)
+        self._size = rounded_up(sum(array.allocated_bytes for array in arrays), assembly.ARENA_ALIGNMENT)
         self._arena = writer.variable("arena", Tile(f'shared_arena("{self._size}")', DType.INT32))
         offset = 0
         for array in arrays:
@@ -61,8 +58,8 @@ class SharedMemory:
         writer, dtype = self._writer, atomic.result.dtype
         count, threads = math.prod(writer.shape(axes)), ir.WARP * writer.tiling.warps
         # A queue is a column of values for each operand, and then one of addresses.
-        column = _rounded_up(count * dtype.itemsize, ir.SHARED_ALIGNMENT)
-        size = _rounded_up(len(operands) * column + count * DType.INT32.itemsize, ir.SHARED_ALIGNMENT)
+        column = rounded_up(count * dtype.itemsize, ir.SHARED_ALIGNMENT)
+        size = rounded_up(len(operands) * column + count * DType.INT32.itemsize, ir.SHARED_ALIGNMENT)
         self.queue_bytes = max(self.queue_bytes, size)
         start = f"{self._arena.text} + dynamic_shared_bytes() + {self._size - size}"
         queue = writer.named("queue", Tile(start, DType.INT32, compound=True))

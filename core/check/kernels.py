@@ -125,7 +125,7 @@ def _finish(at: Site, function: facts.Function, signature: Signature) -> ir.Kern
         return None
     body = without_dead_code(context.builder.finish(), keep_endless=True)
     limit_depth(body)
-    used = {x.id for statement in ir.walk(body) for x in _defined(statement)} | {var.id for var in context.scalars}
+    used = {x.id for statement in ir.walk(body) for x in ir.defined(statement)} | {var.id for var in context.scalars}
     names = {id: name for id, name in context.builder.names.items() if id in used}
     parameters, requirements = tuple(signature.parameters), tuple(context.requirements)
     kernel = ir.Kernel(function.name, parameters, body, function.span, names, context.grid, requirements)
@@ -145,9 +145,3 @@ def _in_blocks(kernel: ir.Kernel, team: Team) -> ir.Kernel:
     touched = {statement.array for statement in ir.walk(kernel.body) if isinstance(statement, ir.Access)}
     shared = tuple(array for array in team.shared.values() if array.name in touched)
     return structs.replace(kernel, cooperative=True, block=block, shared=shared)
-
-
-def _defined(statement: ir.Statement) -> tuple[ir.Var, ...]:
-    if isinstance(statement, ir.Loop):
-        return (*statement.results, *statement.carried, *((statement.counter.index,) if statement.counter else ()))
-    return ir.results(statement)

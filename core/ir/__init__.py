@@ -350,6 +350,11 @@ class Kernel(Node, frozen=True):
         return tuple(parameter for parameter in self.parameters if isinstance(parameter, Scalar))
 
     @property
+    def allocated(self) -> tuple[Array, ...]:
+        """The shared arrays, and then the private ones."""
+        return (*self.shared, *(step.array for step in walk(self.body) if isinstance(step, Allocate)))
+
+    @property
     def thread_rank(self) -> int:
         """How many coordinates name a thread: up to the highest axis that the kernel uses, and at least one."""
         axes = [step.axis for step in walk(self.body) if isinstance(step, Position)]
@@ -412,3 +417,18 @@ def results(statement: Statement) -> tuple[Var, ...]:
     if isinstance(statement, If | Loop):
         return statement.results
     return (statement.result,) if isinstance(statement, Pure | Load | Atomic | Combine | Shuffle) else ()
+
+
+def defined(statement: Statement) -> tuple[Var, ...]:
+    """Its results, and for a loop the variables that it gives its body too."""
+    if isinstance(statement, Loop):
+        return (*statement.results, *statement.carried, *((statement.counter.index,) if statement.counter else ()))
+    return results(statement)
+
+
+def variables(kernel: Kernel) -> Iterator[Var]:
+    yield from (scalar.var for scalar in kernel.scalars)
+    formulas = (formula.block for formula in (*kernel.requirements, kernel.grid) if formula)
+    for block in (*formulas, kernel.body):
+        for statement in walk(block):
+            yield from defined(statement)

@@ -23,9 +23,13 @@ _REUNIONS = {
 }
 
 
+def element_text(access: ir.Access, index: Sequence[int]) -> str:
+    return f"{access.array}[{', '.join(map(str, index))}]"
+
+
 def out_of_bounds(access: ir.Access, thread: Sequence[int], index: Sequence[int], shape: Sequence[int]) -> KernelFault:
-    element = f"{access.array}[{', '.join(map(str, index))}]"
-    message = f"thread {tuple(thread)} {_VERBS[type(access)]} {element}, but {access.array} has shape {tuple(shape)}"
+    deed = f"{_VERBS[type(access)]} {element_text(access, index)}"
+    message = f"thread {tuple(thread)} {deed}, but {access.array} has shape {tuple(shape)}"
     return KernelFault("out-of-bounds", access.span, message)
 
 

@@ -12,6 +12,10 @@ def power_of_two_above(count: int) -> int:
     return 1 << (max(count, 1) - 1).bit_length()
 
 
+def rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
 class TensorHints(Struct, frozen=True):
     """`order` lists the dimensions from the shortest stride to the longest.
 

@@ -21,8 +21,7 @@ class Slice:
     def __init__(self, program: Program) -> None:
         self._progressions = program.progressions
         steps = list(form.walk(program.body))
-        private = (step.array for step in steps if isinstance(step, ir.Allocate))
-        self.fixed_shapes = {array.name: array.fixed_shape for array in (*private, *program.kernel.shared)}
+        self.fixed_shapes = {array.name: array.fixed_shape for array in program.kernel.allocated}
         self._applies = {step.result: step for step in steps if isinstance(step, ir.Apply) and _is_integral(step)}
         in_step = [step for step in steps if isinstance(step, Repeat) and not program.axes(step.live)]
         self._carried = {

@@ -72,7 +72,7 @@ class Rewriter:
 
     @cached_property
     def _ids(self) -> Iterator[int]:
-        return count(1 + max([-1, *self._names, *(var.id for var in _variables(self._kernel))]))
+        return count(1 + max([-1, *self._names, *(var.id for var in ir.variables(self._kernel))]))
 
     def _one(self, operand: Operand) -> Operand:
         return self._replaced.get(operand, operand)
@@ -82,15 +82,6 @@ class Rewriter:
             self._replaced[result] = value
             if isinstance(value, Var) and result.id in self._names:
                 self._names.setdefault(value.id, self._names[result.id])
-
-
-def _variables(kernel: ir.Kernel) -> Iterator[Var]:
-    yield from (scalar.var for scalar in kernel.scalars)
-    formulas = (formula.block for formula in (*kernel.requirements, kernel.grid) if formula)
-    for statement in (statement for block in (*formulas, kernel.body) for statement in ir.walk(block)):
-        yield from ir.results(statement)
-        if isinstance(statement, ir.Loop):
-            yield from (*statement.carried, *([statement.counter.index] if statement.counter else ()))
 
 
 def _substituted(statement: ir.Statement, one: Callable[[Operand], Operand]) -> ir.Statement:

@@ -29,8 +29,7 @@ class Site(NamedTuple):
 class Sites:
     def __init__(self, kernel: ir.Kernel) -> None:
         statements = list(ir.walk(kernel.body))
-        private = (statement.array for statement in statements if isinstance(statement, ir.Allocate))
-        self.allocated = {array.name: array for array in (*kernel.shared, *private)}
+        self.allocated = {array.name: array for array in kernel.allocated}
         self.has_barriers = any(isinstance(statement, ir.Barrier) for statement in statements)
         self.kinds: dict[str, set[Kind]] = defaultdict(set)
         self.all: list[Site] = []

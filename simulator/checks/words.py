@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lanewise.core import ir
 from lanewise.core.errors import KernelFault
+from lanewise.core.launch.reports import element_text
 from lanewise.core.source import Span
 from lanewise.simulator.checks.sites import Site
 from lanewise.simulator.threads import Thread
@@ -20,10 +21,6 @@ class Party(NamedTuple):
     site: Site
     thread: Thread
     block: Thread | None
-
-
-def _element(access: ir.Access, index: Sequence[int]) -> str:
-    return f"{access.array}[{', '.join(map(str, index))}]"
 
 
 def race(first: Party, second: Party, index: Sequence[int], rank: int, *, crowded: bool) -> KernelFault:
@@ -47,7 +44,7 @@ def race(first: Party, second: Party, index: Sequence[int], rank: int, *, crowde
         why, fix = "with no barrier between", _fix_within(first.site, second.site, crowded=crowded)
     if axis >= rank:
         fix = f"The kernel ignores axis {axis}, so give the grid an extent of 1 there"
-    deeds = f"{deed(first, _element(first.site.access, index))} and {deed(second, 'it')}"
+    deeds = f"{deed(first, element_text(first.site.access, index))} and {deed(second, 'it')}"
     return KernelFault("race", second.site.access.span, f"{deeds}, {why}. {fix}.")
 
 
@@ -103,7 +100,7 @@ def uninitialized(site: Site, array: ir.Array, thread: Thread, index: Sequence[i
     setter, fix = "this thread has not set it", "Set it before this line"
     if array.space == "shared":
         setter, fix = "no thread of its block has set it", f"{fix}, with a barrier between if another thread does so"
-    deed = f"thread {thread} {_VERBS[type(access)]} {_element(access, index)} at {access.span}"
+    deed = f"thread {thread} {_VERBS[type(access)]} {element_text(access, index)} at {access.span}"
     origin = f"The {array.space} array allocated at {array.span} starts with no values, not with zeros"
     return KernelFault("uninitialized", access.span, f"{deed}, but {setter}. {origin}. {fix}.")
 
