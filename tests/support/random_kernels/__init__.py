@@ -1,4 +1,4 @@
-"""Seeded random kernels. docs/testing.md says what they cover and how to run them."""
+"""Seeded random kernels. docs/random-kernels.md says what they cover and how to run them."""
 
 import os
 
