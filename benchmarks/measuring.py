@@ -26,6 +26,7 @@ import lanewise
 _CYCLES_PER_MILLISECOND = 2_000_000
 _FLUSHED_BYTES = 256 << 20
 _SPARE_BYTES = 1 << 30
+_BRIEF = 0.02  # milliseconds, under which the timer's jitter is several percent
 
 
 def prepare(turn: Turn, examples: Iterable[Case], *, eager: bool) -> str:
@@ -122,9 +123,9 @@ class Bench:
 
 
 def milliseconds(run: Callable[[], object], most: int = 25) -> float:
-    """The median of up to `most` runs, and of no more than fit in that many milliseconds."""
+    """The median of up to `most` runs, and of no more than fit in that many milliseconds. Brief ones get more."""
     (first,) = _times(run, 1)
-    repeats = min(most, int(most / max(first, 1)))
+    repeats = 4 * most if first < _BRIEF else int(most / max(first, 1))
     return first if repeats < 2 else statistics.median(_times(run, repeats))
 
 

@@ -62,6 +62,11 @@ __device__ inline float from_half(unsigned short bits) {
   return value;
 }
 
+template <typename Word> __device__ inline Word pin(Word value) {
+  asm volatile("" :: "r"(bit_cast<unsigned>(value)));
+  return value;
+}
+
 __device__ inline int atomic_add_half(unsigned short* element, unsigned short bits) {
   unsigned short old;
   asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old) : "l"(element), "h"(bits) : "memory");
@@ -109,6 +114,7 @@ CUDA = Dialect(
         **rows([F32], {"min": "least({0}, {1})", "max": "greatest({0}, {1})"}),
         **rows(WORDS, {"popcount": "__popc({0})", "clz": "__clz({0})"}),
         **rows((I64, U64), {"popcount": "__popcll({0})", "clz": "__clzll({0})"}),
+        **rows((*WORDS, F32), {"pin": "pin({0})"}),
         **bitcasts("bit_cast<{type}>({0})"),
         ("cast", F32, I32): "__float2int_rz({0})",
         ("cast", F32, U32): "__float2uint_rz({0})",

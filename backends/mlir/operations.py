@@ -129,7 +129,7 @@ def atomic_kind(op: str, dtype: DType) -> str | None:
 
 _ATOMICS = {(op, dtype) for op, dtypes in ATOMICS.items() for dtype in dtypes if dtype.is_integer or op == "add"}
 
-CPU = Target(OPERATIONS, _ATOMICS, most_blocks=(_LONGEST_AXIS,) * 3)
+CPU = Target(OPERATIONS, _ATOMICS, predicts_branches=True, most_blocks=(_LONGEST_AXIS,) * 3)
 GPU = Target(
     OPERATIONS,
     _ATOMICS,

@@ -93,6 +93,7 @@ OPERATIONS = {
     **conversions("truncate", FLOATS, SIGNED, "fptosi {t} {0} to {r}"),
     **conversions("truncate", FLOATS, UNSIGNED, "fptoui {t} {0} to {r}"),
     **bitcasts("bitcast {t} {0} to {r}"),
+    **rows((I32, U32, F32), {"pin": 'call {t} asm sideeffect "", "=r,0"({t} {0})'}),
     ("cast", F32, I32): _call("llvm.nvvm.f2i.rz"),
     ("cast", F32, U32): _call("llvm.nvvm.f2ui.rz"),
     **conversions("to_half", FLOATS, [U32], "fptrunc {t} {0} to half\nbitcast half {a} to i16\nzext i16 {b} to i32"),

@@ -44,7 +44,7 @@ def print_module(module: code.Module, *, fuses: bool) -> tuple[str, str]:
 
 
 def _streams(statement: code.Statement) -> bool:
-    inside = code.walk(statement.body) if isinstance(statement, code.Loop) and statement.unroll else ()
+    inside = code.walk(statement.body) if isinstance(statement, code.Loop) and statement.unroll > 1 else ()
     return any(isinstance(each, code.Read) and each.memory.space == "global" for each in inside)
 
 

@@ -30,6 +30,7 @@ PRIMITIVES = {
     "rough_sqrt": "as `sqrt`, within 6.5 ULP. A target has this or that",
     "mul_add": "a product of floats plus a third, fused or not",
     "settle": "its operand, a float that is neither NaN nor huge, as a value that no compiler may regroup",
+    "pin": "its operand, which a compiler must have computed by here. A target may lack it",
     "to_half": "the bits of the nearest float16, as a uint32",
     "from_half": "the float32 value of the float16 whose bits a uint32 holds",
 }

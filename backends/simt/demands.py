@@ -11,6 +11,7 @@ from lanewise.core.ops import OPS
 _MOST_CONDITIONS = 8
 
 COSTLY = frozenset({*(op.id for op in OPS.values() if op.ulps), "trunc_mod", "floor_mod", "floor_div"})
+DIVISIONS = frozenset({"div", "sqrt", "trunc_div"})
 
 
 class Condition(NamedTuple):

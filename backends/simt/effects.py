@@ -6,7 +6,7 @@ from typing import assert_never
 from lanewise.backends.simt import updates
 from lanewise.backends.simt.arrays import Array
 from lanewise.backends.simt.frame import Walk
-from lanewise.backends.simt.guards import guarded
+from lanewise.backends.simt.guards import guarded, written
 from lanewise.backends.simt.lanes import Slot
 from lanewise.core import ir
 from lanewise.core.ir import Operand
@@ -67,5 +67,6 @@ def _store(walk: Walk, effect: Effect, store: ir.Store) -> None:
     array, in_bounds = walk.frame.arrays[store.array], guarded(walk, effect, store)
     for slot in walk.slots(*store.index, store.value, *effect.mask):
         acting = [] if _may_repeat(walk, array) else walk.acting(slot)
+        value = written(walk, effect, store.value, slot)
         with walk.frame.b.when(*walk.each(effect.mask, slot), *acting, in_bounds[walk.narrowed(slot, *store.index)]):
-            array.write(array.offset(walk.each(store.index, slot)), walk.value(store.value, slot))
+            array.write(array.offset(walk.each(store.index, slot)), value)

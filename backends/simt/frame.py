@@ -59,6 +59,13 @@ class Frame:
         yield
         self._assume(self.freedom.assumptions)
 
+    @contextmanager
+    def relying_on(self, assumptions: Assumptions) -> Iterator[None]:
+        """For a part of the kernel, which may still follow a fault."""
+        outer, self.assumptions = self.assumptions, assumptions
+        yield
+        self.assumptions = outer
+
     def _assume(self, assumptions: Assumptions) -> None:
         self.assumptions, self.arguments.hints = assumptions, assumptions.tensors
         self.may_fault = may_fault(self.program.body, assumptions)
@@ -94,7 +101,7 @@ class Walk:
     A team's `member` has a share of the work only while it is `sharing`. At other times all do the same, and the
     first alone has effects. `depth` counts the loops around the step at hand, and `taken` has the branches. A walk
     with a `doubt` reports no fault, and sets that variable where there might be one. One that is `fetching` loads
-    for other threads, and cannot tell which of them want a value.
+    for other threads, and cannot tell which of them want a value. Code that `is_rare` had better be small than fast.
     """
 
     frame: Frame
@@ -108,6 +115,7 @@ class Walk:
     taken: Demand = ()
     doubt: Var | None = None
     fetching: bool = False
+    is_rare: bool = False
 
     def block(self, body: Body) -> None:
         self.lower(self, body)

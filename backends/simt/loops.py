@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+
+from msgspec.structs import replace
 
 from lanewise.backends.simt.frame import Walk
+from lanewise.backends.simt.guards import checking_once
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.steadiness import scopes_within
-from lanewise.backends.simt.unrolling import unrolling
+from lanewise.backends.simt.unrolling import iterations_ahead, unrolling
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.assume import may_fault
@@ -41,7 +45,15 @@ def lower(walk: Walk, loop: Repeat) -> None:
         for term in walk.each(term for term in loop.mask if walk.is_decided_by(term, ())):
             for each, slot, variable in variables:
                 b.know("select", term, variable, walk.value(each.initial, slot), gives=variable)
-    with b.when(comes), iterations(walk, loop, stops=not is_joint):
+    with b.when(comes):
+        if ahead := iterations_ahead(walk, loop):
+            return _ahead(walk, loop, variables, ahead)
+        return checking_once(walk, loop, partial(_one_by_one, walk, loop, variables, is_joint=is_joint))
+
+
+def _one_by_one(walk: Walk, loop: Repeat, variables: _Variables, *, is_joint: bool) -> None:
+    b = walk.frame.b
+    with iterations(walk, loop, stops=not is_joint):
         walk.bind(loop.live, (), TRUE)
         walk.block(loop.body)
         ends = b.snapshot(walk.value(loop.until)) if loop.until else FALSE
@@ -49,7 +61,41 @@ def lower(walk: Walk, loop: Repeat) -> None:
         if is_joint:
             walk.flush()
         b.leave_if(ends)
-    return None
+
+
+def _ahead(walk: Walk, loop: Repeat, variables: _Variables, count: int) -> None:
+    """Makes several iterations before it asks whether one was the last, and then keeps the values of that one."""
+    frame, b = walk.frame, walk.frame.b
+    assert loop.until
+    dtype = frame.freedom.counter_dtype(loop) if loop.count else loop.index.dtype
+    counter = b.variable(Const.of(dtype, 0), frame.program.names.get(loop.index.id))
+    stop = b.snapshot(b("cast", walk.value(loop.count), to=dtype)) if loop.count else None
+    # What was proven not to wrap may do so after the last iteration.
+    wrapping = replace(frame.assumptions, unwrapped=frozenset())
+    with b.when(b("gt", stop, 0) if stop else TRUE), b.forever(), frame.relying_on(wrapping):
+        if frame.may_fault:
+            b.leave_if(frame.reporter.has_faulted)
+        index, values = b.snapshot(counter), [b.snapshot(variable) for _, _, variable in variables]
+        outcomes = []
+        for _ in range(count):
+            with walk.scope(is_loop=True):
+                walk.bind(loop.live, (), TRUE)
+                walk.bind(loop.index, (), b("cast", index, to=loop.index.dtype))
+                for (each, slot, _), value in zip(variables, values, strict=True):
+                    walk.bind(each.current, slot, value)
+                walk.block(loop.body)
+                index, values = b("add", index, 1), [walk.value(each.next, slot) for each, slot, _ in variables]
+                outcomes.append((b("or", walk.value(loop.until), b("eq", index, stop) if stop else FALSE), values))
+        with b.when(b.any_of(ends for ends, _ in outcomes)):
+            for place, (_, _, variable) in enumerate(variables):
+                last = values[place]
+                for ends, earlier in reversed(outcomes[:-1]):
+                    last = b("select", ends, earlier[place], last)
+                b.assign(variable, last)
+            b.leave_if(TRUE)
+        for (_, _, variable), value in zip(variables, values, strict=True):
+            b.assign(variable, value)
+        b.assign(counter, index)
 
 
 def entered(walk: Walk, loop: Sweep | Repeat) -> Operand:

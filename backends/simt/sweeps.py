@@ -5,6 +5,7 @@ from functools import partial
 
 from lanewise.backends.simt import staging
 from lanewise.backends.simt.frame import Walk
+from lanewise.backends.simt.guards import checking_once
 from lanewise.backends.simt.loops import entered, iterations
 from lanewise.backends.simt.totals import Totals
 from lanewise.core.ir import FALSE
@@ -37,7 +38,12 @@ def lower(walk: Walk, sweep: Sweep) -> None:
 
 def _loop(walk: Walk, sweep: Sweep, team: int = 1) -> Totals:
     totals = Totals(walk, sweep)
-    with walk.frame.b.when(entered(walk, sweep)), iterations(walk, sweep, team=team):
-        walk.block(sweep.body)
-        totals.add(sweep.index)
+
+    def lower_iterations() -> None:
+        with iterations(walk, sweep, team=team):
+            walk.block(sweep.body)
+            totals.add(sweep.index)
+
+    with walk.frame.b.when(entered(walk, sweep)):
+        checking_once(walk, sweep, lower_iterations)
     return totals

@@ -20,6 +20,7 @@ class Target:
     | `narrow_memory` | It can address 8 and 16 bits. Otherwise such elements are parts of 32-bit words |
     | `wide_offsets` | An offset may have 64 bits. Otherwise no tensor may need that |
     | `unrolls_private` | Its compiler keeps private arrays in registers by itself, unrolling loops to do so |
+    | `predicts_branches` | It goes on past a loop's test before it has the answer, as a CPU does |
     | `most_blocks` | The limit on each axis of a launch |
     | `most_threads`, `most_shared_bytes` | What a free kernel's block may use on any device |
     """
@@ -30,6 +31,7 @@ class Target:
     narrow_memory: bool = True
     wide_offsets: bool = True
     unrolls_private: bool = True
+    predicts_branches: bool = False
     most_blocks: ir.Triple = (65535, 65535, 65535)
     most_threads: int = 256
     most_shared_bytes: int = 16 * 1024

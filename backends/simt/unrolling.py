@@ -1,19 +1,22 @@
-"""How many iterations of a loop a target's compiler is asked to unroll. Only speed rests on it."""
+"""How many iterations of a loop are unrolled, by a target's compiler or by lowering. Only speed rests on it."""
 
 import math
 
+from lanewise.backends.simt.demands import COSTLY, DIVISIONS
 from lanewise.backends.simt.frame import Frame, Walk
-from lanewise.core.ir import Const
+from lanewise.core.ir import Apply, Const
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Repeat, Sweep
 
-_MOST_STEPS = 1024
+_MOST_STEPS, _MOST_STEPS_AHEAD = 1024, 96
 _SMALL, _LONG = 16, 256
 
 
 def unrolling(walk: Walk, loop: Sweep | Repeat, team: int) -> int:
     """Zero leaves it to the compiler."""
     frame = walk.frame
+    if walk.is_rare and not frame.freedom.private_arrays(loop):
+        return 1  # or it would take registers from the whole kernel
     if not (count := _trips(frame, loop)):
         return 0
     if frame.freedom.private_arrays(loop):
@@ -31,6 +34,19 @@ def unrolling(walk: Walk, loop: Sweep | Repeat, team: int) -> int:
         and (each * each <= turns or (isinstance(loop, Sweep) and frame.freedom.is_multiple(loop.axis, each * team)))
     )
     return next(fitting, 0)
+
+
+def iterations_ahead(walk: Walk, loop: Repeat) -> int:
+    """How many iterations to make between two tests of a loop's exit, or 0 for one at a time.
+
+    A GPU predicts no branch, so a short iteration spends most of its time waiting for its test. A few too many do no
+    harm if they have no effects.
+    """
+    is_cheap = all(isinstance(step, Apply) and step.op not in COSTLY | DIVISIONS for step in loop.body)
+    if not (loop.until and is_cheap) or walk.frame.b.target.predicts_branches:
+        return 0
+    size = sum(len(walk.slots(*form.reads(step))) for step in loop.body)
+    return next((each for each in (4, 2) if each * size <= _MOST_STEPS_AHEAD), 0)
 
 
 def _trips(frame: Frame, loop: Sweep | Repeat) -> int | None:

@@ -8,7 +8,7 @@ from lanewise.backends.simt import code
 from lanewise.backends.simt.arrays import Array
 from lanewise.backends.simt.builder import Builder
 from lanewise.backends.simt.frame import Frame, Walk
-from lanewise.backends.simt.guards import guarded
+from lanewise.backends.simt.guards import guarded, written
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.numbers import I32, unsigned
 from lanewise.core import ir
@@ -35,7 +35,7 @@ def lower(walk: Walk, effect: Effect, atomic: ir.Atomic) -> None:
         return
     groups: dict[Slot, list[tuple[Operand, Operand]]] = {}
     for slot in walk.lanes.slots(THREADS):
-        part = acts(slot), walk.value(atomic.operands[0], slot)
+        part = acts(slot), written(walk, effect, atomic.operands[0], slot)
         groups.setdefault(walk.narrowed(slot, *atomic.index), []).append(part)
     for slot, parts in groups.items():
         wanted, total = parts[0]

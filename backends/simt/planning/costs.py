@@ -25,7 +25,8 @@ class Prices(NamedTuple):
     line: float = 0.87
     sector: float = 0.51
     stored_sector: float = 0.79
-    partial_sector: float = 3.2
+    partial_sector: float = 1.8
+    unaligned_run: float = 3.2
     stored_piece: float = 0.5
     piece: float = 0.53
     cached_bytes: float = 4.1e7
@@ -148,7 +149,7 @@ class Estimate:
         tally.instructions += turns * sum(count * copies(axes) for axes, count in region.instructions.items())
         loaded = sum(
             min(copies(each.axes) * (schedule.depth if stage else 1), self._slots(each.axes))
-            * (prices.loaded_register + each.is_masked * prices.guard_register)
+            * (prices.loaded_register + each.keeps_guard * prices.guard_register)
             for each in region.touches
         )
         tally.registers = max(tally.registers, held * prices.held_register + loaded)
@@ -193,8 +194,9 @@ class Estimate:
             self._add_collisions(touch, self._blocks * self._schedule.rounds)
         else:
             pieces, run = _runs(touch, in_warp, _SECTOR)
-            is_partial = run < _SECTOR or not touch.is_aligned
-            price = max(run / _SECTOR, 1) * prices.stored_sector + is_partial * prices.partial_sector
+            # The threads that write a short run soon fill its sector, but only others can finish an unaligned one.
+            ends = prices.partial_sector if run < _SECTOR else (not touch.is_aligned) * prices.unaligned_run
+            price = max(run / _SECTOR, 1) * prices.stored_sector + ends
             tally.sectors += times * self._warps * pieces * price
             # A sector that two blocks each write part of may leave the cache in between.
             tally.sectors += _runs(touch, in_block, _SECTOR)[0] * (not touch.is_aligned) * prices.stored_piece

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lanewise.backends.simt.demands import COSTLY
+from lanewise.backends.simt.demands import COSTLY, DIVISIONS
 from lanewise.backends.simt.freedom import Freedom
+from lanewise.backends.simt.guards import steady_accesses
 from lanewise.core import ir
 from lanewise.core.lift import form
 from lanewise.core.lift.form import THREADS, Axes, Body, Effect, Repeat, Sweep
@@ -19,7 +20,6 @@ _OPEN_COUNT, _INNER_OPEN_COUNT = 32, 1  # of a loop that data ends
 
 _CACHED_BYTES = 1 << 24
 
-_DIVISIONS = frozenset({"div", "sqrt", "trunc_div"})
 _ACCESS, _GUARD, _COSTLY, _DIVISION = 2, 4, 16, 8
 
 
@@ -29,7 +29,8 @@ Loops = tuple[tuple[int, float], ...]
 class Touch(NamedTuple):
     """An access. `reach` is in bytes, by axis, and `loops` pairs the axis of each loop around it with its count.
 
-    One that `is_repeat` reads a large tensor that an earlier region has read too.
+    One that `is_repeat` reads a large tensor that an earlier region has read too. One that `keeps_guard` has a mask or
+    a guard in some copy of the code, for which the whole kernel holds registers.
     """
 
     access: ir.Access
@@ -38,6 +39,7 @@ class Touch(NamedTuple):
     reach: dict[int, float]
     loops: Loops
     is_masked: bool
+    keeps_guard: bool
     is_aligned: bool
     is_repeat: bool
 
@@ -68,7 +70,10 @@ class Workload:
     def __init__(self, freedom: Freedom) -> None:
         self._freedom, self._program = freedom, freedom.program
         program, self._trips = freedom.program, dict(freedom.assumptions.trips)
-        self._proven = (freedom.usual or freedom).assumptions.proven
+        loops = [step for step in form.walk(program.body) if isinstance(step, Sweep | Repeat)]
+        likely = (freedom.usual or freedom).assumptions
+        self._checked_once = {effect.site for loop in loops for effect, _ in steady_accesses(loop, likely)}
+        self._proven = likely.proven | self._checked_once
         tensors = freedom.assumptions.tensors
         self._sizes = {tensor.name: tensor.dtype.itemsize for tensor in program.kernel.tensors}
         self.bytes = {
@@ -85,7 +90,6 @@ class Workload:
             x.result for x in form.walk(program.body) if isinstance(x, ir.Apply) and x.op in ("add", "sub")
         }
         self._first_readers: dict[str, Region] = {}
-        loops = [step for step in form.walk(program.body) if isinstance(step, Sweep | Repeat)]
         self.chancy = self._axes(*_loaded_values(program.body).intersection(x for loop in loops for x in loop.mask))
         self.uneven = self._axes(*(loop.count if isinstance(loop, Sweep) else loop.live for loop in loops))
         rank = program.kernel.thread_rank
@@ -140,7 +144,7 @@ class Workload:
             depth = max((loaded.get(x, 0) for x in form.reads(step)), default=0)
             match step:
                 case ir.Apply(result, op):
-                    weight = _COSTLY if op in COSTLY else _DIVISION if op in _DIVISIONS else 1
+                    weight = _COSTLY if op in COSTLY else _DIVISION if op in DIVISIONS else 1
                     region.instructions[self._axes(result)] += weight * times
                 case Effect(statement=ir.Load() | ir.Store() | ir.Atomic() as access):
                     axes = THREADS if isinstance(access, ir.Atomic) else self._axes(*ir.operands(access))
@@ -163,7 +167,8 @@ class Workload:
         is_masked = bool(effect.reach) or effect.site not in self._proven
         is_repeat = self._first_readers.setdefault(name, region) is not region and self.bytes[name] > _CACHED_BYTES
         is_aligned = name in self._aligned and self._shifted.isdisjoint(access.index[-1:])
-        return Touch(access, axes, self._sizes[name], reach, loops, is_masked, is_aligned, is_repeat)
+        keeps_guard = is_masked or effect.site in self._checked_once
+        return Touch(access, axes, self._sizes[name], reach, loops, is_masked, keeps_guard, is_aligned, is_repeat)
 
     def _axes(self, *operands: ir.Operand) -> Axes:
         return self._program.axes(*operands) & THREADS
