@@ -26,11 +26,12 @@ class Prices(NamedTuple):
     sector: float = 0.51
     stored_sector: float = 0.79
     partial_sector: float = 1.8
+    split_sector: float = 0.8
     unaligned_run: float = 3.2
-    stored_piece: float = 0.5
+    stored_piece: float = 0.3
     piece: float = 0.53
     cached_bytes: float = 4.1e7
-    byte: float = 0.00058
+    byte: float = 0.00042
     launch: float = 7000
     contention: float = 1.2
     block: float = 54
@@ -41,6 +42,7 @@ class Prices(NamedTuple):
     line_wait: float = 2.4
     masked: float = 6
     imbalance: float = 0.024
+    lopsided: float = 0.03
     stall: float = 0.081
     slot: float = 0.0084
     guarded_slot: float = 0.061
@@ -51,6 +53,7 @@ class Prices(NamedTuple):
     join: float = 7.3
     barrier: float = 90
     staged_read: float = 0.37
+    binned_update: float = 2
     overlap: float = 2.3
     held_register: float = 0.79
     loaded_register: float = 1
@@ -127,7 +130,11 @@ class Estimate:
         if not (uneven := self._workload.uneven):
             return 1
         spread = math.log2(sum(self._warp[axis] for axis in uneven) / len(uneven))
-        return 1 + self._prices.divergence * spread + self._prices.imbalance * math.log2(self._warps)
+        # Cores take blocks in turn, so they get equal shares if neighbouring blocks are alike.
+        prices, is_lopsided = self._prices, self._schedule.sides[0].axis in uneven
+        return (
+            1 + prices.divergence * spread + prices.imbalance * math.log2(self._warps) + prices.lopsided * is_lopsided
+        )
 
     def _slots(self, axes: Iterable[int]) -> int:
         return math.prod(self._sides[axis].slots for axis in axes)
@@ -177,7 +184,8 @@ class Estimate:
         spans = [(axis, threads * self._sides[axis].run if threads > 1 else 1) for axis, threads in self._warp.items()]
         in_warp = [*spans, *((axis, self._members_in_warp) for axis, _ in own if team > 1)]
         pieces, run = (2, LINE) if is_staged else _runs(touch, in_warp, LINE)
-        tally.lines += times * pieces * max(run / LINE, 1)
+        is_binned = access.array in self._schedule.binned
+        tally.lines += times * (prices.binned_update if is_binned else pieces * max(run / LINE, 1))
         tally.instructions += times * touch.is_masked * prices.masked
         in_block = [*self._lengths.items(), *own, *touch.loops]
         if isinstance(access, ir.Load):
@@ -187,7 +195,7 @@ class Estimate:
                 fetching = min(fetching, size / _SECTOR * prices.sector / -(-self._blocks // _CORES))
             tally.sectors += fetching
             tally.reread += pieces * run * touch.is_repeat
-        elif access.array in self._schedule.binned:
+        elif is_binned:
             self._add_collisions(touch, self._blocks * self._freedom.bins[access.array])
         elif isinstance(access, ir.Atomic) and self._freedom.has_one_target(access) and not own and not touch.loops:
             self._add_join(1, True, self._threads)
@@ -195,7 +203,7 @@ class Estimate:
         else:
             pieces, run = _runs(touch, in_warp, _SECTOR)
             # The threads that write a short run soon fill its sector, but only others can finish an unaligned one.
-            ends = prices.partial_sector if run < _SECTOR else (not touch.is_aligned) * prices.unaligned_run
+            ends = self._short_run(touch) if run < _SECTOR else (not touch.is_aligned) * prices.unaligned_run
             price = max(run / _SECTOR, 1) * prices.stored_sector + ends
             tally.sectors += times * self._warps * pieces * price
             # A sector that two blocks each write part of may leave the cache in between.
@@ -203,6 +211,12 @@ class Estimate:
             if isinstance(access, ir.Atomic):
                 joined = self._slots(axis for axis in touch.axes if not touch.reach[axis])
                 self._add_collisions(touch, self._blocks * self._schedule.rounds * self._threads * times / joined)
+
+    def _short_run(self, touch: Touch) -> float:
+        """It costs less where the warp's next slots fill the sector at once."""
+        whole = [axis for axis, threads in self._warp.items() if threads == self._sides[axis].threads]
+        is_filled = touch.is_aligned and _runs(touch, ((x, self._lengths[x]) for x in whole), _SECTOR)[1] >= _SECTOR
+        return self._prices.split_sector if is_filled else self._prices.partial_sector
 
     def _add_collisions(self, touch: Touch, updates: float) -> None:
         """Those to one line wait for each other."""

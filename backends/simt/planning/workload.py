@@ -105,7 +105,7 @@ class Workload:
             self.regions.append(region := Region(sweep, self._count(sweep)))
             self._add_loop(region, sweep, ())
         sites = [effect.site for effect in form.effects(program.body)]
-        self.guarded = sum(site not in self._proven for site in sites) / max(len(sites), 1)
+        self.guarded = sum(site not in likely.proven for site in sites) / max(len(sites), 1)
         touched = Counter[str]()
         for region in self.regions:
             for touch in region.touches:
