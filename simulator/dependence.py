@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from lanewise.core import ir
+from lanewise.core.graphs import reachable
 
 Node = ir.Operand | str
 """A value, or the contents of the array of that name."""
@@ -25,13 +26,7 @@ def sources(kernel: ir.Kernel, roots: Iterable[Node]) -> set[Node]:
     for statement in ir.walk(kernel.body):
         for node, inputs in _flows(statement):
             needs[node] += inputs
-    found: set[Node] = set()
-    pending = list(roots)
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += needs[node]
-    return found
+    return reachable(roots, needs.__getitem__)
 
 
 def _flows(statement: ir.Statement) -> Iterator[tuple[Node, tuple[Node, ...]]]:

@@ -9,6 +9,7 @@ from textwrap import indent
 from typing import assert_never
 
 from lanewise.backends.cfamily.dialect import Dialect
+from lanewise.backends.mentions import definitions_for
 from lanewise.backends.names import Names
 from lanewise.backends.simt import code
 from lanewise.backends.simt.code import Body, Memory
@@ -19,6 +20,7 @@ from lanewise.core.launch.manifest import FORMATS
 
 _INDENT = "  "
 _LONGEST_NAME = 32  # PoCL names a file after the kernel, and a letter that is not ASCII takes up to six
+_DEFINED = re.compile(r"^(?!//).*?(\w+)\(", re.MULTILINE)
 _LEAST_NORMAL = {DType.FLOAT32: 2.0**-126, DType.FLOAT64: 2.0**-1022}
 
 
@@ -61,7 +63,8 @@ class _Printer:
         body = [*start, *self._block(module.body), *[dialect.barrier] * (dialect.closing_barrier and has_barriers)]
         parts = [*map(self._function, module.functions), "\n".join(_braced(head, body))]
         preamble = "\n".join(filter(None, [dialect.preamble, "" if fuses else dialect.unfused]))
-        source = "\n\n".join(filter(None, [preamble, *_helpers_of(dialect.helpers, "".join(parts)), *parts]))
+        helpers = definitions_for("".join(parts), _by_name(dialect.helpers))
+        source = "\n\n".join(filter(None, [preamble, *helpers, *parts]))
         return f"{source}\n", name
 
     def _pointer(self, memory: Memory, number: int, template: str | None = None) -> str:
@@ -181,12 +184,7 @@ def _literal(constant: Const, dialect: Dialect) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def _helpers_of(helpers: str, source: str) -> list[str]:
-    """The paragraphs that a source needs. Each may call those before it."""
-    used, needed = set(re.findall(r"\w+", source)), []
-    for paragraph in reversed(helpers.strip().split("\n\n")):
-        defined = re.search(r"^(?!//).*?(\w+)\(", paragraph, re.MULTILINE)
-        if defined and defined[1] in used:
-            needed.append(paragraph)
-            used.update(re.findall(r"\w+", paragraph))
-    return needed[::-1]
+def _by_name(helpers: str) -> dict[str, str]:
+    """Each paragraph, by the name of the function that it defines."""
+    paragraphs = helpers.strip().split("\n\n")
+    return {defined[1]: each for each in paragraphs if (defined := _DEFINED.search(each))}

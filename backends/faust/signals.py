@@ -11,6 +11,7 @@ from lanewise.backends.faust.manifest import Faults, Setting
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.folding import converted, fold_typed
+from lanewise.core.graphs import reachable
 from lanewise.core.lift import intervals
 from lanewise.core.lift.intervals import Interval
 from lanewise.core.ops import OPS
@@ -163,12 +164,7 @@ def _float_reach(op: str, operands: Sequence[Signal], detail: object) -> Reach:
 
 def reached(roots: Iterable[Signal]) -> list[Signal]:
     """The roots and all that they depend on, each after its operands."""
-    found, pending = set(), list(roots)
-    while pending:
-        if (signal := pending.pop()) not in found:
-            found.add(signal)
-            pending += signal.operands
-    return sorted(found, key=lambda signal: signal.number)
+    return sorted(reachable(roots, lambda signal: signal.operands), key=lambda signal: signal.number)
 
 
 def use_counts(roots: Collection[Signal]) -> Counter[Signal]:

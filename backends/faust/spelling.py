@@ -6,10 +6,10 @@ operation is attached to a number of its own, and then no two are alike and none
 """
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 from lanewise.backends.faust.signals import LAST_SAMPLE
+from lanewise.backends.mentions import definitions_for
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.folding import nearest
@@ -158,9 +158,4 @@ def without_ranges(program: str) -> str:
 
 def definitions(code: str) -> list[str]:
     """Those that some code needs."""
-    needed, pending = set[str](), [code]
-    while pending:
-        found = (_DEFINITIONS.keys() & re.findall(r"\w+", pending.pop())) - needed
-        needed |= found
-        pending += (_DEFINITIONS[name] for name in found)
-    return [definition for name, definition in _DEFINITIONS.items() if name in needed]
+    return definitions_for(code, _DEFINITIONS)

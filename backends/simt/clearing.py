@@ -10,6 +10,7 @@ from lanewise.backends.simt import code
 from lanewise.backends.simt.builder import Builder
 from lanewise.backends.simt.code import Body
 from lanewise.backends.simt.numbers import I32
+from lanewise.core.graphs import reachable
 from lanewise.core.ir import Const
 
 
@@ -29,20 +30,16 @@ def clear(b: Builder, body: Body) -> None:
 def _steering(body: Body) -> set[object]:
     """The values and arrays from which some offset, condition or count is computed."""
     sources: defaultdict[object, list[object]] = defaultdict(list)
-    pending: list[object] = []
+    deciding: list[object] = []
     for statement in code.walk(body):
         if isinstance(statement, code.Read | code.Write | code.Atomic):
-            pending.append(statement.offset)
+            deciding.append(statement.offset)
         if isinstance(statement, code.If | code.Loop):
-            pending += code.inputs(statement)
+            deciding += code.inputs(statement)
         elif isinstance(statement, code.Definition):
             sources[statement.result] += code.inputs(statement)
         elif isinstance(statement, code.Assign):
             sources[statement.variable].append(statement.value)
         elif isinstance(statement, code.Write):
             sources[statement.memory].append(statement.value)
-    found = set()
-    while pending:
-        found.add(node := pending.pop())
-        pending += sources.pop(node, ())
-    return found
+    return reachable(deciding, sources.__getitem__)

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from lanewise.backends.simt import code
 from lanewise.backends.simt.code import Body, Statement
+from lanewise.core.graphs import reachable
 from lanewise.core.ir import FALSE
 
 
 def pruned(body: Body, results: Iterable[object] = ()) -> Body:
     """The nodes of the graph are statements, values and memories. A loop that stays keeps its exits."""
     needs: dict[object, list[object]] = defaultdict(list)
-    pending = list(results)
+    effects = list(results)
 
     def visit(block: Body, owner: Statement | None, loop: code.Loop | None) -> None:
         for statement in block:
@@ -29,16 +30,12 @@ def pruned(body: Body, results: Iterable[object] = ()) -> Body:
                 case code.Assign(wanted) | code.Allocate(wanted) | code.Write(code.Memory(space="private") as wanted):
                     needs[wanted].append(statement)
                 case code.Write() | code.Atomic() | code.Barrier() | code.Leave():
-                    pending.append(statement)
+                    effects.append(statement)
                 case _:
                     needs[statement.result].append(statement)
 
     visit(body, None, None)
-    live: set[object] = set()
-    while pending:
-        if (node := pending.pop()) not in live:
-            live.add(node)
-            pending += needs.get(node, ())
+    live = reachable(effects, needs.__getitem__)
 
     def kept(block: Body) -> Body:
         statements: Body = []

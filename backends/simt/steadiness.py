@@ -1,10 +1,10 @@
 """Which values a target's compiler can see to be the same in a whole block. Barriers may depend on those alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 
 from lanewise.backends.simt.code import Scope
 from lanewise.core import ir
+from lanewise.core.graphs import reachable
 from lanewise.core.ir import Operand
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
@@ -19,12 +19,12 @@ def scopes_within(loop: Repeat) -> set[Scope]:
 def unsteady_values(program: Program, assumptions: Assumptions) -> set[Operand]:
     """Those that depend on the thread, on memory, or on a loop that the threads do not run in step."""
     feeds: dict[Operand, list[Operand]] = defaultdict(list)
-    pending: list[Operand] = []
+    origins: list[Operand] = []
     steps = list(form.walk(program.body))
     for step in steps:
         match step:
             case ir.Position() if form.axis_of(step) in form.THREADS:
-                pending.append(step.result)
+                origins.append(step.result)
             case ir.Apply():
                 for operand in step.operands:
                     feeds[operand].append(step.result)
@@ -35,19 +35,11 @@ def unsteady_values(program: Program, assumptions: Assumptions) -> set[Operand]:
                     for operand in (each.initial, each.next, step.live):
                         feeds[operand] += (each.current, each.result)
             case _ if not isinstance(step, ir.Pure):
-                pending += form.defines(step)
-    unsteady = _reached(pending, feeds)
+                origins += form.defines(step)
+    unsteady = reachable(origins, feeds.__getitem__)
     # A loop may count on a check of steady values to end, and then its threads must ask each other if that failed.
     doubtful = (each.statement for each in form.effects(program.body) if each.site not in assumptions.proven)
     if any(isinstance(each, ir.Check) and each.condition not in unsteady for each in doubtful):
-        unsteady |= _reached([step.live for step in steps if isinstance(step, Repeat) and step.until], feeds)
+        lives = (step.live for step in steps if isinstance(step, Repeat) and step.until)
+        unsteady |= reachable(lives, feeds.__getitem__)
     return unsteady
-
-
-def _reached(starts: Iterable[Operand], feeds: Mapping[Operand, Iterable[Operand]]) -> set[Operand]:
-    reached, pending = set[Operand](), list(starts)
-    while pending:
-        if (value := pending.pop()) not in reached:
-            reached.add(value)
-            pending += feeds.get(value, ())
-    return reached

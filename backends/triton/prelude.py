@@ -2,6 +2,7 @@
 
 import re
 
+from lanewise.backends.mentions import definitions_for
 from lanewise.backends.triton import assembly
 
 _SOURCE = """
@@ -99,11 +100,5 @@ _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.ex
 
 def module_text(title: str, kernel: str) -> str:
     """`title` must be safe in a comment."""
-    needed: set[str] = set()
-    pending = [kernel]
-    while pending:
-        named = (set(re.findall(r"\w+", pending.pop())) & FUNCTIONS.keys()) - needed
-        needed |= named
-        pending += (FUNCTIONS[name] for name in named)
-    functions = [source for name, source in FUNCTIONS.items() if name in needed]
+    functions = definitions_for(kernel, FUNCTIONS)
     return "\n\n\n".join([f"# {title}\n{_IMPORTS}", *(f"@triton.jit\n{each}" for each in (*functions, kernel))]) + "\n"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from lanewise.core import ir
+from lanewise.core.graphs import reachable
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Carried, Effect, Meet, Program, Repeat, Step, Sweep
@@ -32,12 +33,7 @@ class Slice:
             for var in (each.current, each.result)
         }
 
-        self.needed: set[Operand] = set()
-        pending = [operand for step in steps for operand in self._roots(step)]
-        while pending:
-            if (operand := pending.pop()) not in self.needed and isinstance(operand, Var):
-                self.needed.add(operand)
-                pending += self._inputs(operand)
+        self.needed = reachable((operand for step in steps for operand in self._roots(step)), self._inputs)
         self.applies = {var: step for var, step in self._applies.items() if var in self.needed}
         self.followed: dict[Var, list[Carried]] = {}
         for loop in in_step:
@@ -71,7 +67,9 @@ class Slice:
             case ir.Apply() if step.op in DIVISIONS and step.result in self._applies:
                 yield step.result
 
-    def _inputs(self, var: Var) -> Iterator[Operand]:
+    def _inputs(self, var: Operand) -> Iterator[Operand]:
+        if isinstance(var, Const):
+            return
         if step := self._applies.get(var):
             yield from step.operands
             if progression := self._progressions.get(var):

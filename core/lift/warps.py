@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
+from lanewise.core.graphs import reachable
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.affine import Affine, AffineForms
@@ -20,7 +21,9 @@ def varying_in_warps(program: Program) -> set[Operand]:
     lengths = form.thread_lengths(program.kernel)
     in_memory = {array.name for array in (*program.kernel.tensors, *program.kernel.shared)}
 
-    pending = [positions[axis] for axis in THREADS & positions.keys() if math.prod(lengths[:axis]) % ir.WARP]
+    origins: list[Operand] = [
+        positions[axis] for axis in THREADS & positions.keys() if math.prod(lengths[:axis]) % ir.WARP
+    ]
     feeds: dict[Operand, list[Var]] = defaultdict(list)
     for step in steps:
         match step:
@@ -29,20 +32,15 @@ def varying_in_warps(program: Program) -> set[Operand]:
             case Meet(statement=ir.Combine(scan=False)):
                 pass
             case Meet(statement=ir.Combine(result)) | Effect(statement=ir.Atomic(result)):
-                pending.append(result)
+                origins.append(result)
             case Effect(statement=ir.Load() as load) if load.array not in in_memory:
-                pending.append(load.result)
+                origins.append(load.result)
             case _:
                 for result, sources in flows(step):
                     for source in sources:
                         feeds[source].append(result)
 
-    varying: set[Operand] = set()
-    while pending:
-        if (value := pending.pop()) not in varying:
-            varying.add(value)
-            pending += feeds[value]
-    return varying
+    return reachable(origins, feeds.__getitem__)
 
 
 def _numberings(kernel: ir.Kernel, positions: dict[int | None, Var]) -> Iterator[Affine]:

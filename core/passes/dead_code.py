@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from lanewise.core import ir
+from lanewise.core.graphs import reachable
 
 T = TypeVar("T")
 
@@ -30,13 +31,7 @@ class _Needs:
         self._add(body, None)
 
     def live(self) -> set[Hashable]:
-        live: set[Hashable] = set()
-        pending = list(self._effects)
-        while pending:
-            if (node := pending.pop()) not in live:
-                live.add(node)
-                pending += self._needs.get(node, ())
-        return live
+        return reachable(self._effects, self._needs.__getitem__)
 
     def _add(self, block: ir.Block, owner: int | None) -> None:
         for statement in block.statements:
