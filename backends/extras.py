@@ -1,5 +1,7 @@
 """What the backends share whose toolchain is a Python package."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import ClassVar
 
@@ -22,3 +24,12 @@ class PackagedToolchain:
                 f"the {self.id} backend needs the package {self.requirement}: "
                 f"install Lanewise with its `{self.id}` extra, lanewise[{self.id}]"
             )
+
+
+@contextmanager
+def importing(package: str) -> Iterator[None]:
+    """A package that is installed may still lack a library of the system's."""
+    try:
+        yield
+    except (ImportError, OSError) as error:
+        raise PluginError(f"the package {package} is installed, but cannot be loaded: {error}") from error

@@ -5,20 +5,19 @@ import os
 import struct
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import ClassVar, Generic, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 from lanewise.backends.device_log import Log, report_unseen_fault
 from lanewise.core import ir
-from lanewise.core.errors import Error, KernelFault, LaunchError, PluginError
+from lanewise.core.errors import Error, KernelFault, LaunchError
 from lanewise.core.launch import log
 from lanewise.core.launch.manifest import Manifest, manifest_of
-from lanewise.core.launch.specialisation import rounded_up
 from lanewise.core.launch.views import Geometry
 from lanewise.core.plugins.contract import HANDLE_STEP, Artifacts, Executable, Launcher, QueueBuffer
+from lanewise.core.sizes import rounded_up
 
 Native = TypeVar("Native")
 P = ParamSpec("P")
@@ -202,15 +201,6 @@ class Queue(ABC, Generic[Native]):
         """A driver may crash if the process ends under its work."""
         if self._backlog or self._faults:
             self.synchronize()
-
-
-@contextmanager
-def importing(package: str) -> Iterator[None]:
-    """A package that is installed may still lack a library of the system's."""
-    try:
-        yield
-    except (ImportError, OSError) as error:
-        raise PluginError(f"the package {package} is installed, but cannot be loaded: {error}") from error
 
 
 def slots_of(manifest: Manifest) -> struct.Struct:

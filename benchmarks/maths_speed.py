@@ -10,9 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 import lanewise
-from lanewise.backends.cfamily.dialect import F32, calls, rows
+from lanewise.backends.cfamily.dialect import calls
 from lanewise.backends.cfamily.passes import printing_passes
 from lanewise.backends.opencl.dialect import OPENCL
+from lanewise.backends.simt.numbers import F32
+from lanewise.backends.simt.tables import rows
 from lanewise.backends.wgsl.dialect import WGSL
 from lanewise.core.ops import OPS
 from lanewise.core.plugins import registry

@@ -3,22 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from lanewise.backends.simt.numbers import FLOATS, I32, INTEGERS, U32
-from lanewise.backends.simt.target import Signature
+from lanewise.backends.simt.numbers import BOOL, FLOATS, I32, I64, INTEGERS, NUMBERS
+from lanewise.backends.simt.tables import Operations, conversions, rows
 from lanewise.core.dtypes import DType
 from lanewise.core.ops import OPS
-
-Operations = dict[Signature, str]
-
-BOOL, I64, U64, F32, F64 = DType.BOOL, DType.INT64, DType.UINT64, DType.FLOAT32, DType.FLOAT64
-NUMBERS = (*INTEGERS, *FLOATS)
-WORDS = (I32, U32)
 
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
 BITWISE = {"and": "&", "or": "|", "xor": "^"}
 UNCHECKED = {"quotient": "/", "remainder": "%", **{f"{op}_within": sign for op, sign in ARITHMETIC.items()}}
-MATHS = tuple(op.id for op in OPS.values() if op.ulps)
 
 
 @dataclass(frozen=True)
@@ -82,15 +75,6 @@ class Dialect:
     votes: Mapping[str, str] = field(default_factory=dict)
 
 
-def rows(dtypes: Iterable[DType], templates: Mapping[str, str]) -> Operations:
-    """Operations whose result follows from their operands."""
-    return {
-        (op, dtype, OPS[op].result_of(dtype) if op in OPS else dtype): template
-        for dtype in dtypes
-        for op, template in templates.items()
-    }
-
-
 def infix(signs: Mapping[str, str]) -> dict[str, str]:
     return {op: f"{{0}} {sign} {{1}}" for op, sign in signs.items()}
 
@@ -98,15 +82,6 @@ def infix(signs: Mapping[str, str]) -> dict[str, str]:
 def calls(ops: Iterable[str], name: str = "{}") -> dict[str, str]:
     """Each as a function of much the same name."""
     return {op: f"{name.format(op)}({', '.join(f'{{{n}}}' for n in range(OPS[op].arity))})" for op in ops}
-
-
-def conversions(op: str, sources: Iterable[DType], results: Iterable[DType], template: str) -> Operations:
-    return {(op, source, result): template for source in sources for result in results if source is not result}
-
-
-def bitcasts(template: str, floats: Iterable[DType] = FLOATS) -> Operations:
-    pairs = [(real, whole) for real in floats for whole in INTEGERS if real.bits == whole.bits]
-    return {("bitcast", *order): template for pair in pairs for order in (pair, pair[::-1])}
 
 
 # A signed overflow is undefined in C, so wrapping goes through the unsigned type.

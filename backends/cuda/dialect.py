@@ -1,21 +1,9 @@
 """CUDA C++, with no header: NVRTC has none of its own."""
 
-from lanewise.backends.cfamily.dialect import (
-    BOOL,
-    C_OPERATIONS,
-    F32,
-    F64,
-    I64,
-    MATHS,
-    U64,
-    WORDS,
-    Dialect,
-    bitcasts,
-    calls,
-    rows,
-)
+from lanewise.backends.cfamily.dialect import C_OPERATIONS, Dialect, calls
 from lanewise.backends.nvidia.threads import nvidia_target
-from lanewise.backends.simt.numbers import FLOATS, I32, U32
+from lanewise.backends.simt.numbers import BOOL, F32, F64, FLOATS, I32, I64, U32, U64, WORDS
+from lanewise.backends.simt.tables import MATHS, bitcasts, rows
 from lanewise.core.dtypes import DType
 
 # Halves leave in 32-bit registers, since CUDA 13.0 stores the low byte of a 16-bit one by converting its value.

@@ -3,9 +3,8 @@
 import sys
 
 from lanewise.backends.cfamily.passes import printing_passes
-from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.metal.dialect import METAL, TARGET
-from lanewise.backends.queues import importing
 from lanewise.backends.simt.backend import ThreadBackend, claims
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import PluginError

@@ -1,19 +1,8 @@
 """The Metal Shading Language. Arguments come in one buffer, which holds the tensors' addresses, as Metal 3 allows."""
 
-from lanewise.backends.cfamily.dialect import (
-    BOOL,
-    C_OPERATIONS,
-    F32,
-    F64,
-    I64,
-    U64,
-    WORDS,
-    Dialect,
-    bitcasts,
-    calls,
-    rows,
-)
-from lanewise.backends.simt.numbers import I32, INTEGERS, U32
+from lanewise.backends.cfamily.dialect import C_OPERATIONS, Dialect, calls
+from lanewise.backends.simt.numbers import BOOL, F32, F64, I32, I64, INTEGERS, U32, U64, WORDS
+from lanewise.backends.simt.tables import bitcasts, rows
 from lanewise.backends.simt.target import Target
 from lanewise.core.dtypes import DType
 

@@ -1,10 +1,9 @@
 """The MLIR backend's side of the plugin contract."""
 
-from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.mlir import tools
 from lanewise.backends.mlir.operations import CPU
 from lanewise.backends.mlir.passes import LOWERING, REQUIREMENT, TOOLCHAIN
-from lanewise.backends.queues import importing
 from lanewise.backends.simt.backend import claims
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType

@@ -19,6 +19,7 @@ from lanewise.core.launch.manifest import Manifest
 from lanewise.core.launch.views import Geometry
 from lanewise.core.plugins.contract import Artifacts, Executable, Launcher
 from lanewise.core.plugins.stamps import stamp
+from lanewise.core.sizes import divided_up
 
 
 class _HostMemory:
@@ -83,7 +84,7 @@ class MlirConnection:
 
         def launcher(geometry: Geometry) -> Launcher:
             fixed = pack_settled(*(logging.get(each.origin) or each.fixed_value(geometry) for each in settled))
-            counts = [-(-geometry.grid[axis] // manifest.tile[axis]) for axis in manifest.order]
+            counts = [divided_up(geometry.grid[axis], manifest.tile[axis]) for axis in manifest.order]
             run = Blocks(function, fixed, counts, math.prod(geometry.grid), is_serial=is_serial).run
 
             def launch(addresses: Sequence[int], scalars: Sequence[float], stream: int) -> None:

@@ -5,10 +5,12 @@ The math dialect promises no accuracy, so only its exact operations are here. Th
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from lanewise.backends.simt.numbers import F32, FLOATS, INTEGERS, U32
+from lanewise.backends.nvidia.threads import nvidia_target
+from lanewise.backends.simt.numbers import F32, FLOATS, INTEGERS, NUMBERS, U32
+from lanewise.backends.simt.tables import rows
 from lanewise.backends.simt.target import Signature, Target
 from lanewise.core.dtypes import DType, Kind
-from lanewise.core.ops import ATOMICS, OPS
+from lanewise.core.ops import ATOMICS
 
 Steps = tuple[str, ...]
 """Templates, each of one operation. The first takes the operands as `{0}` to `{2}`, and any other the result before it.
@@ -80,11 +82,7 @@ def _integers(sign: str) -> dict[str, str]:
 
 
 def _rows(dtypes: Iterable[DType], templates: Mapping[str, str]) -> dict[Signature, Steps]:
-    return {
-        (op, dtype, OPS[op].result_of(dtype) if op in OPS else dtype): (template,)
-        for dtype in dtypes
-        for op, template in templates.items()
-    }
+    return rows(dtypes, {op: (template,) for op, template in templates.items()})
 
 
 def _conversions(source: DType, result: DType) -> Iterator[tuple[str, str | None]]:
@@ -108,8 +106,8 @@ OPERATIONS: dict[Signature, Steps] = {
     **{key: steps for dtype in INTEGERS for key, steps in _rows([dtype], _integers(_sign(dtype))).items()},
     **{
         (op, source, result): (_conversion(name, type_of(source), type_of(result)),) if name else ()
-        for source in (*INTEGERS, *FLOATS)
-        for result in (*INTEGERS, *FLOATS)
+        for source in NUMBERS
+        for result in NUMBERS
         for op, name in _conversions(source, result)
     },
     **{("settle", dtype, dtype): () for dtype in FLOATS},
@@ -130,11 +128,4 @@ def atomic_kind(op: str, dtype: DType) -> str | None:
 _ATOMICS = {(op, dtype) for op, dtypes in ATOMICS.items() for dtype in dtypes if dtype.is_integer or op == "add"}
 
 CPU = Target(OPERATIONS, _ATOMICS, most_blocks=(_LONGEST_AXIS,) * 3)
-GPU = Target(
-    OPERATIONS,
-    _ATOMICS,
-    warps=True,
-    most_blocks=(_LONGEST_AXIS, 65535, 65535),
-    most_threads=1024,
-    most_shared_bytes=48 * 1024,
-)
+GPU = nvidia_target(OPERATIONS, _ATOMICS)

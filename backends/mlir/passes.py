@@ -5,9 +5,9 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
+from lanewise.backends.extras import importing
 from lanewise.backends.mlir import nvvm, tools
 from lanewise.backends.mlir.operations import CPU, GPU
-from lanewise.backends.queues import importing
 from lanewise.backends.simt.backend import Scheduled, freedom_of, likeliest
 from lanewise.core.launch.manifest import Manifest, packed, unpacked
 from lanewise.core.passes.targets import Request, TargetPass, first_module, outputs

@@ -5,7 +5,7 @@ from ctypes import byref, c_uint64
 from functools import cached_property
 
 from lanewise.backends.nvidia.driver import Buffer, Context
-from lanewise.core.launch.specialisation import power_of_two_above
+from lanewise.core.sizes import power_of_two_above
 
 # CUmemPoolProps, which starts with the kind of allocation, the handles it exports, and the kind and index of its place.
 _POOL_PROPERTIES = struct.Struct("=4i72x")

@@ -4,13 +4,12 @@ from itertools import starmap
 
 import msgspec
 
-from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.onnx.grid import default_grid
 from lanewise.backends.onnx.interface import Model
 from lanewise.backends.onnx.lowering import lowered
 from lanewise.backends.onnx.subset import claims, outside_subset
 from lanewise.backends.onnx.text import model_text
-from lanewise.backends.queues import importing
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.specialisation import Specialisation

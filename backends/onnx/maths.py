@@ -11,11 +11,9 @@ from functools import partial
 from lanewise.backends.simt import maths, numbers
 from lanewise.backends.simt.builder import Routine
 from lanewise.backends.simt.maths.values import Formula, Value, inline, where
-from lanewise.backends.simt.numbers import F32, FLOATS, INTEGERS, unsigned
+from lanewise.backends.simt.numbers import F32, F64, FLOATS, INTEGERS, LONGS, NUMBERS, unsigned
 from lanewise.backends.simt.target import Signature
 from lanewise.core.dtypes import DType, Kind
-
-F64 = DType.FLOAT64
 
 _DIGITS = {DType.FLOAT16: 11, DType.BFLOAT16: 8, F32: 24, F64: 53}
 
@@ -151,9 +149,9 @@ def _floor_div(a: Value, b: Value) -> Value:
 def _formulas() -> Iterator[tuple[Signature, Formula]]:
     yield from (((op, F32, F32), partial(_in_float64, formula)) for op, formula in _IN_FLOAT64.items())
     yield ("select", DType.BOOL, DType.BOOL), lambda condition, a, b: condition & a | ~condition & b
-    for dtype in (DType.BOOL, *INTEGERS, *FLOATS):
+    for dtype in (DType.BOOL, *NUMBERS):
         yield ("ne", dtype, DType.BOOL), lambda a, b: ~a.equals(b)
-    for dtype in (DType.INT64, DType.UINT64):
+    for dtype in LONGS:
         yield ("bitcast", F64, dtype), partial(_bits_of_float64, dtype)
         yield ("bitcast", dtype, F64), partial(float_of_bits, F64)
     for dtype in FLOATS:

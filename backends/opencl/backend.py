@@ -1,9 +1,8 @@
 """The OpenCL backend's side of the plugin contract."""
 
 from lanewise.backends.cfamily.passes import printing_passes
-from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.opencl.dialect import OPENCL, TARGET
-from lanewise.backends.queues import importing
 from lanewise.backends.simt.backend import ThreadBackend, claims
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.views import Device

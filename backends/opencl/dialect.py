@@ -1,20 +1,8 @@
 """OpenCL C 1.2."""
 
-from lanewise.backends.cfamily.dialect import (
-    BOOL,
-    C_OPERATIONS,
-    F32,
-    F64,
-    I64,
-    U64,
-    WORDS,
-    Dialect,
-    bitcasts,
-    calls,
-    conversions,
-    rows,
-)
-from lanewise.backends.simt.numbers import FLOATS, I32, INTEGERS, U32
+from lanewise.backends.cfamily.dialect import C_OPERATIONS, Dialect, calls
+from lanewise.backends.simt.numbers import BOOL, F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64, WORDS
+from lanewise.backends.simt.tables import bitcasts, conversions, rows
 from lanewise.backends.simt.target import Target
 from lanewise.core.dtypes import DType
 

@@ -7,13 +7,22 @@ flag that allows a fused multiply-add.
 
 from dataclasses import replace
 
-from lanewise.backends.cfamily.dialect import BOOL, F32, F64, I64, MATHS, NUMBERS, U64, bitcasts, conversions, rows
 from lanewise.backends.nvidia.threads import nvidia_target
-from lanewise.backends.simt.numbers import FLOATS, I32, INTEGERS, U32
+from lanewise.backends.simt.numbers import (
+    BOOL,
+    F32,
+    F64,
+    FLOATS,
+    I32,
+    INTEGERS,
+    NUMBERS,
+    SIGNED,
+    U32,
+    UNSIGNED,
+)
+from lanewise.backends.simt.tables import MATHS, bitcasts, conversions, rows
 from lanewise.core.dtypes import DType, Kind
 from lanewise.core.ops import OPS
-
-SIGNED, UNSIGNED = (I32, I64), (U32, U64)
 
 _ORDERS = ("lt", "le", "gt", "ge")
 _WRAPPING = ("add", "sub", "mul")

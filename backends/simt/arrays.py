@@ -11,6 +11,7 @@ from lanewise.backends.simt.numbers import I32, U32, converted, from_bits, to_bi
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, Const, Operand
+from lanewise.core.sizes import divided_up
 
 
 class Array:
@@ -40,7 +41,7 @@ class Array:
             stored = U32
         elif self._is_narrow or (is_emulated and dtype.is_float):
             stored = unsigned(dtype)
-        size = 0 if array.space == "global" else max(-(-math.prod(array.fixed_shape) // self._per_word), 1)
+        size = 0 if array.space == "global" else max(divided_up(math.prod(array.fixed_shape), self._per_word), 1)
         is_atomic = bool(atomics) or (written and self._per_word > 1)
         self.memory = code.Memory(array.name, stored, array.space, size, written, is_atomic, exclusive)
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import SHARED_ALIGNMENT, Operand, Var
 from lanewise.core.launch.manifest import Argument
-from lanewise.core.launch.specialisation import rounded_up
+from lanewise.core.sizes import rounded_up
 
 PRIMITIVES = {
     "add_within": "as `add`, where the true result is in range",

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
+from lanewise.backends.simt.tables import MATHS
 from lanewise.core import ir
 from lanewise.core.ir import Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Effect, Mask, Program
-from lanewise.core.ops import OPS
 
 _MOST_CONDITIONS = 8
 
-COSTLY = frozenset({*(op.id for op in OPS.values() if op.ulps), "trunc_mod", "floor_mod", "floor_div"})
+COSTLY = frozenset({*MATHS, "trunc_mod", "floor_mod", "floor_div"})
 
 
 class Condition(NamedTuple):

@@ -22,10 +22,11 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.launch.log import Site
-from lanewise.core.launch.specialisation import Assumptions, rounded_up
+from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
 from lanewise.core.lift.assume import may_fault
 from lanewise.core.lift.form import Body, Effect, Mask, Step
+from lanewise.core.sizes import rounded_up
 
 
 class Frame:

@@ -11,9 +11,13 @@ from lanewise.backends.simt.target import Signature
 from lanewise.core.dtypes import DType, Kind, integer_dtype
 from lanewise.core.ir import Const, Operand
 
-I32, U32, F32 = DType.INT32, DType.UINT32, DType.FLOAT32
-INTEGERS = (I32, U32, DType.INT64, DType.UINT64)
-FLOATS = (F32, DType.FLOAT64)
+BOOL, F32, F64 = DType.BOOL, DType.FLOAT32, DType.FLOAT64
+I32, U32, I64, U64 = DType.INT32, DType.UINT32, DType.INT64, DType.UINT64
+
+WORDS, LONGS = (I32, U32), (I64, U64)
+SIGNED, UNSIGNED = (I32, I64), (U32, U64)
+INTEGERS, FLOATS = (*WORDS, *LONGS), (F32, F64)
+NUMBERS = (*INTEGERS, *FLOATS)
 
 
 def unsigned(dtype: DType) -> DType:
@@ -70,7 +74,7 @@ def to_words(b: Builder, value: Operand) -> list[Operand]:
 def from_words(b: Builder, words: list[Operand], dtype: DType) -> Operand:
     bits, *high = words
     if high:
-        bits = b("or", b("cast", bits, to=DType.UINT64), b("shl", b("cast", high[0], to=DType.UINT64), 32))
+        bits = b("or", b("cast", bits, to=U64), b("shl", b("cast", high[0], to=U64), 32))
     return b("bitcast" if dtype.is_float else "cast", bits, to=dtype)
 
 
@@ -123,7 +127,7 @@ def routines() -> Iterator[tuple[Signature, Routine]]:
         yield ("neg", dtype, dtype), lambda b, value: b("sub", 0, value)
         yield from ((("cast", source, dtype), partial(_saturated, dtype)) for source in FLOATS)
         yield from ((("bitcast", source, dtype), partial(_retyped, dtype)) for source in INTEGERS)
-    for dtype in (*INTEGERS, *FLOATS):
-        yield ("cast", dtype, DType.BOOL), lambda b, value: b("ne", value, 0)
-        yield ("cast", DType.BOOL, dtype), partial(_from_bool, dtype)
+    for dtype in NUMBERS:
+        yield ("cast", dtype, BOOL), lambda b, value: b("ne", value, 0)
+        yield ("cast", BOOL, dtype), partial(_from_bool, dtype)
         yield ("bitcast", dtype, dtype), lambda b, value: value

@@ -8,8 +8,8 @@ from lanewise.backends.simt.code import Scope
 from lanewise.backends.simt.numbers import I32, U32, from_words, to_words
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand
-from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift.builder import identity
+from lanewise.core.sizes import power_of_two_above
 
 _RADIX = 8  # so many values are read back after one barrier
 

@@ -15,6 +15,7 @@ from lanewise.core import ir
 from lanewise.core.ir import Operand
 from lanewise.core.lift.builder import identity
 from lanewise.core.lift.form import THREADS, Effect
+from lanewise.core.sizes import divided_up
 
 
 def lower(walk: Walk, effect: Effect, atomic: ir.Atomic) -> None:
@@ -101,7 +102,7 @@ def gathering(frame: Frame) -> Iterator[None]:
 @contextmanager
 def _each_bin(frame: Frame, bins: Array) -> Iterator[Operand]:
     b, size = frame.b, bins.memory.size
-    with b.counting(-(-size // frame.threads)) as turn:
+    with b.counting(divided_up(size, frame.threads)) as turn:
         number = b("add_within", b("mul_within", turn, frame.threads), frame.teamwork.thread)
         with b.when(b("lt", number, size)):
             yield number

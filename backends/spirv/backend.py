@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from lanewise.backends.extras import PackagedToolchain
-from lanewise.backends.queues import importing
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.simt.backend import Scheduled, ThreadBackend, Threads, claims, likeliest, thread_passes
 from lanewise.backends.spirv import assembly
 from lanewise.backends.spirv.target import ENTRY, TARGET

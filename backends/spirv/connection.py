@@ -16,7 +16,7 @@ from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.manifest import SLOT_BYTES, Manifest
-from lanewise.core.launch.specialisation import power_of_two_above
+from lanewise.core.sizes import power_of_two_above
 
 _MOST_UPDATED_BYTES = 65536  # what `vkCmdUpdateBuffer` takes
 

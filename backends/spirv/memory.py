@@ -10,7 +10,7 @@ import vulkan as vk
 
 from lanewise.backends.spirv.devices import Device
 from lanewise.core.errors import LaunchError
-from lanewise.core.launch.specialisation import power_of_two_above
+from lanewise.core.sizes import power_of_two_above
 
 SLAB_BYTES = 4 << 20
 

@@ -5,20 +5,21 @@ log have the bindings from 0. The other arguments are push constants, each in a 
 device, they are a uniform buffer with the next binding.
 """
 
-from lanewise.backends.cfamily.dialect import (
+from lanewise.backends.simt.numbers import (
     BOOL,
     F32,
     F64,
-    I64,
+    FLOATS,
+    I32,
+    INTEGERS,
+    LONGS,
     NUMBERS,
-    U64,
+    SIGNED,
+    U32,
+    UNSIGNED,
     WORDS,
-    Operations,
-    bitcasts,
-    conversions,
-    rows,
 )
-from lanewise.backends.simt.numbers import FLOATS, I32, INTEGERS, U32
+from lanewise.backends.simt.tables import Operations, bitcasts, conversions, rows
 from lanewise.backends.simt.target import Target
 from lanewise.core.launch.manifest import SLOT_BYTES
 
@@ -31,7 +32,6 @@ LOOSE = "is_loose"
 SAME = "same"
 """In place of an instruction, where the result is the operand."""
 
-SIGNED, UNSIGNED, LONGS = (I32, I64), (U32, U64), (I64, U64)
 
 _WRAPPING = {"add": "OpIAdd", "sub": "OpISub", "mul": "OpIMul"}
 _ORDERS = {"lt": "LessThan", "le": "LessThanEqual", "gt": "GreaterThan", "ge": "GreaterThanEqual"}

@@ -10,7 +10,7 @@ from lanewise.backends.triton.assembly import Space
 from lanewise.backends.triton.writer import Tile, Writer
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import rounded_up
+from lanewise.core.sizes import rounded_up
 
 
 class Arena:

@@ -17,10 +17,11 @@ from lanewise.backends.triton.tiling import PARTS
 from lanewise.backends.triton.totals import State, Total
 from lanewise.backends.triton.writer import Tile, Writer
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import ROUND, rounded_up
+from lanewise.core.launch.specialisation import ROUND
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Program, Sweep
 from lanewise.core.lift.sharing import places_along
+from lanewise.core.sizes import rounded_up
 
 _Slot = tuple[int, Tile]  # where a tile lies in a program's scratch, and a tile like it
 

@@ -8,8 +8,8 @@ from lanewise.backends.triton.spelling import bits_dtype, type_name
 from lanewise.backends.triton.writer import Tile, Writer, constant
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift.form import THREADS
+from lanewise.core.sizes import power_of_two_above
 
 
 def slots_of(array: ir.Array) -> int:

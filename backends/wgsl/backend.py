@@ -1,8 +1,7 @@
 """The WGSL backend's side of the plugin contract."""
 
 from lanewise.backends.cfamily.passes import printing_passes
-from lanewise.backends.extras import PackagedToolchain
-from lanewise.backends.queues import importing
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.simt.backend import ThreadBackend, claims
 from lanewise.backends.wgsl.dialect import TARGET, WGSL
 from lanewise.core.dtypes import DType

@@ -13,7 +13,7 @@ from lanewise.backends.wgsl.shader import Shader
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.manifest import Manifest
-from lanewise.core.launch.specialisation import rounded_up
+from lanewise.core.sizes import rounded_up
 
 _STORAGE = BufferUsage.STORAGE | BufferUsage.COPY_SRC | BufferUsage.COPY_DST
 _ALIGNMENT = 16  # WebGPU rounds a uniform struct up to this

@@ -5,24 +5,9 @@ In group 0, the tensors and then the log have the bindings from 0. Group 1 has o
 
 from importlib.resources import files
 
-from lanewise.backends.cfamily.dialect import (
-    ARITHMETIC,
-    BITWISE,
-    BOOL,
-    COMPARISONS,
-    F32,
-    I64,
-    U64,
-    UNCHECKED,
-    WORDS,
-    Dialect,
-    Operations,
-    calls,
-    conversions,
-    infix,
-    rows,
-)
-from lanewise.backends.simt.numbers import I32, U32
+from lanewise.backends.cfamily.dialect import ARITHMETIC, BITWISE, COMPARISONS, UNCHECKED, Dialect, calls, infix
+from lanewise.backends.simt.numbers import BOOL, F32, I32, I64, LONGS, U32, U64, WORDS
+from lanewise.backends.simt.tables import Operations, conversions, rows
 from lanewise.backends.simt.target import Target
 
 _KERNEL = """\
@@ -51,22 +36,21 @@ loop {{
   if (attempt.exchanged || attempt.old_value != {0}) {{ break; }}
 }}"""
 
-_LONGS = (I64, U64)
 _LESS = {I64: "less_signed", U64: "less_unsigned"}
 
 _LONG_OPERATIONS: Operations = {
-    **rows(_LONGS, {**infix(BITWISE), "not": "~{0}", "eq": "all({0} == {1})", "ne": "any({0} != {1})"}),
-    **rows(_LONGS, {f"{op}{how}": f"{op}_long({{0}}, {{1}})" for op in ARITHMETIC for how in ("", "_within")}),
-    **rows(_LONGS, {**calls(["popcount", "clz"], "{}_long"), "shl_within": "shl_long({0}, {1}.x)"}),
+    **rows(LONGS, {**infix(BITWISE), "not": "~{0}", "eq": "all({0} == {1})", "ne": "any({0} != {1})"}),
+    **rows(LONGS, {f"{op}{how}": f"{op}_long({{0}}, {{1}})" for op in ARITHMETIC for how in ("", "_within")}),
+    **rows(LONGS, {**calls(["popcount", "clz"], "{}_long"), "shl_within": "shl_long({0}, {1}.x)"}),
     **rows([U64], {"shr_within": "shr_unsigned({0}, {1}.x)"}),
     **rows([I64], {"shr_within": "shr_signed({0}, {1}.x)"}),
     **rows([U64], {"quotient": "divide_unsigned({0}, {1}).xy", "remainder": "divide_unsigned({0}, {1}).zw"}),
     **rows([I64], {"quotient": "divide_signed({0}, {1}).xy", "remainder": "divide_signed({0}, {1}).zw"}),
-    **conversions("cast", _LONGS, _LONGS, "{0}"),
-    **conversions("cast", _LONGS, WORDS, "bitcast<{type}>({0}.x)"),
-    **conversions("cast", [I32], _LONGS, "bitcast<vec2u>(vec2i({0}, {0} >> 31u))"),
-    **conversions("cast", [U32], _LONGS, "vec2u({0}, 0u)"),
-    **conversions("truncate", [F32], _LONGS, "long_of_float({0})"),
+    **conversions("cast", LONGS, LONGS, "{0}"),
+    **conversions("cast", LONGS, WORDS, "bitcast<{type}>({0}.x)"),
+    **conversions("cast", [I32], LONGS, "bitcast<vec2u>(vec2i({0}, {0} >> 31u))"),
+    **conversions("cast", [U32], LONGS, "vec2u({0}, 0u)"),
+    **conversions("truncate", [F32], LONGS, "long_of_float({0})"),
     ("cast", I64, F32): "float_of_signed({0})",
     ("cast", U64, F32): "float_of_unsigned({0})",
 }
@@ -83,12 +67,12 @@ for _dtype, _less in _LESS.items():
 WGSL = Dialect(
     suffix=".wgsl",
     types={BOOL: "bool", I32: "i32", U32: "u32", I64: "vec2u", U64: "vec2u", F32: "f32"},
-    literals={I32: "{value}i", U32: "{value}u", F32: "{value}f", **dict.fromkeys(_LONGS, "vec2u({low}u, {high}u)")},
+    literals={I32: "{value}i", U32: "{value}u", F32: "{value}f", **dict.fromkeys(LONGS, "vec2u({low}u, {high}u)")},
     patterns={I32: "i32(-2147483648)", I64: "vec2u({low}u, {high}u)", F32: "float_of_bits({bits}u)"},
     operations={
         **_LONG_OPERATIONS,
         **rows((*WORDS, F32), {**infix(COMPARISONS | ARITHMETIC), **calls(["min", "max"])}),
-        **rows((BOOL, *WORDS, *_LONGS, F32), {"select": "select({2}, {1}, {0})"}),
+        **rows((BOOL, *WORDS, *LONGS, F32), {"select": "select({2}, {1}, {0})"}),
         **rows([BOOL], {**infix({"and": "&", "or": "|", "xor": "!=", "eq": "==", "ne": "!="}), "not": "!{0}"}),
         **rows(WORDS, {**infix(BITWISE | UNCHECKED), "not": "~{0}"}),
         # wgpu hands `%` to Vulkan, where it is undefined on a negative operand.

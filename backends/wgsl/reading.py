@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 from wgpu import BufferUsage, GPUBuffer, GPUDevice, MapMode
 
 from lanewise.backends.queues import WORD_BYTES
-from lanewise.core.launch.specialisation import rounded_up
+from lanewise.core.sizes import rounded_up
 
 _WINDOW_BYTES = 8 << 20
 

@@ -12,10 +12,11 @@ from cases import F16, F32
 from lanewise.backends.triton.planning.families import Family, Knob
 from lanewise.backends.triton.planning.offers import families
 from lanewise.core.checked import CheckedKernel
-from lanewise.core.launch.specialisation import Assumptions, rounded_up
+from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift.assume import assume
 from lanewise.core.lift.form import Program
+from lanewise.core.sizes import rounded_up
 
 # Sizes and shapes that the benchmark leaves out.
 _BETWEEN = [

@@ -17,6 +17,7 @@ from typing import Literal, assert_never
 from msgspec import Struct
 
 from lanewise.core.dtypes import DType
+from lanewise.core.sizes import rounded_up
 from lanewise.core.source import Span
 
 MAX_RANK = 6
@@ -93,7 +94,7 @@ class Array(Node, frozen=True):
     @property
     def allocated_bytes(self) -> int:
         """What a shared array takes of `MAX_SHARED_BYTES`."""
-        return -(-math.prod(self.fixed_shape) * self.dtype.itemsize // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
+        return rounded_up(math.prod(self.fixed_shape) * self.dtype.itemsize, SHARED_ALIGNMENT)
 
 
 class Scalar(Node, frozen=True):

@@ -13,6 +13,7 @@ from lanewise.core.errors import LaunchError
 from lanewise.core.launch.log import Site
 from lanewise.core.launch.views import Geometry
 from lanewise.core.plugins.contract import Artifact, Artifacts
+from lanewise.core.sizes import divided_up
 
 Origin = Literal["tensor", "scalar", "extent", "stride", "grid", "log", "token", "scratch", "phase"]
 
@@ -100,7 +101,7 @@ class Manifest(Struct, frozen=True):
         return ir.WARP * self.warps
 
     def tiles(self, grid: Sequence[int]) -> int:
-        return math.prod(-(-size // tile) for size, tile in zip(grid, self.tile, strict=True))
+        return math.prod(divided_up(size, tile) for size, tile in zip(grid, self.tile, strict=True))
 
     def programs(self, grid: Sequence[int]) -> int:
         tiles = self.tiles(grid)
@@ -117,10 +118,10 @@ class Manifest(Struct, frozen=True):
         if (most := max(programs, self.tiles(grid))) > DType.INT32.greatest:
             raise LaunchError(f"the grid {tuple(grid)} needs {most} blocks, and the GPU runs fewer than 2^31")
         if self.order:
-            x, y, z = (-(-grid[axis] // self.tile[axis]) for axis in self.order)
+            x, y, z = (divided_up(grid[axis], self.tile[axis]) for axis in self.order)
             return x, y, z
-        rows = -(-programs // self.most_across)
-        return -(-programs // rows), rows, 1
+        rows = divided_up(programs, self.most_across)
+        return divided_up(programs, rows), rows, 1
 
 
 def packed(backend: str, suffix: str, code: str | bytes, manifest: Manifest, *dependencies: str) -> Artifacts:

@@ -2,23 +2,17 @@
 
 from msgspec import Struct
 
+from lanewise.core.sizes import rounded_up
+
 Option = bool | int | float | str
 
 ROUND = 16
 """A number is round if it is a multiple of this."""
 
 
-def power_of_two_above(count: int) -> int:
-    return 1 << (max(count, 1) - 1).bit_length()
-
-
 def roughly(count: int) -> int:
     """Rounds up to three significant bits, so by less than a quarter."""
     return rounded_up(count, 1 << max(count.bit_length() - 3, 0))
-
-
-def rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
 
 
 class TensorHints(Struct, frozen=True):

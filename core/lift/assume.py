@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
-from lanewise.core.launch.specialisation import ROUND, Assumptions, AxisHints, TensorHints, power_of_two_above, roughly
+from lanewise.core.launch.specialisation import ROUND, Assumptions, AxisHints, TensorHints, roughly
 from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Effect, Meet, Program, Sweep
 from lanewise.core.lift.intervals import Interval, whole
 from lanewise.core.lift.ranges import Midpoint, Ranges
 from lanewise.core.lift.slicing import DIVISIONS, slice_of
+from lanewise.core.sizes import power_of_two_above
 
 # Few distinct hints mean few artifacts: longer axes have no bound, and only these divisors are told apart.
 _LONG_AXIS = 1 << 22

@@ -10,7 +10,7 @@ from msgspec import structs
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
-from lanewise.core.launch.specialisation import Assumptions, AxisHints, power_of_two_above, roughly, rounded_up
+from lanewise.core.launch.specialisation import Assumptions, AxisHints, roughly
 from lanewise.core.lift import form
 from lanewise.core.lift.assume import may_fault
 from lanewise.core.lift.builder import Variables
@@ -18,6 +18,7 @@ from lanewise.core.lift.contractions import contracted, with_masks_in_factors
 from lanewise.core.lift.form import Effect, Program, Reduction, Step, Sweep
 from lanewise.core.lift.nests import Nest, with_nests_rewritten
 from lanewise.core.lift.sums import Sums
+from lanewise.core.sizes import power_of_two_above, rounded_up
 from lanewise.core.source import Span
 
 _LONGEST = 1 << 30  # so that an int32 index has room for the ragged end of a tile

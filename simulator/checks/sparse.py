@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lanewise.core.sizes import divided_up
 from lanewise.simulator.spellings import Values
 
 _ALWAYS_DENSE = 1 << 15
@@ -18,7 +19,7 @@ class SparseTable:
     """
 
     def __init__(self, size: int, columns: int) -> None:
-        self._pages = -(-size // _PAGE)
+        self._pages = divided_up(size, _PAGE)
         self._directory = None if size <= _ALWAYS_DENSE else SparseTable(self._pages, 1)
         self._used: list[Values] = []
         self._count = 1

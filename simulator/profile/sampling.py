@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise.core import ir
 from lanewise.core.launch.views import Grid
+from lanewise.core.sizes import divided_up
 from lanewise.simulator.spellings import Values
 from lanewise.simulator.threads import Threads
 
@@ -58,7 +59,7 @@ class Units:
     def __init__(self, kernel: ir.Kernel, grid: Grid, axes: Sequence[int]) -> None:
         self.axes = tuple(axes)
         self.size = math.prod(kernel.team) if kernel.cooperative else ir.WARP
-        self.count = -(-math.prod(grid) // self.size)
+        self.count = divided_up(math.prod(grid), self.size)
         self._kernel, self.grid, self._blocks = kernel, grid, Threads(kernel).blocks(grid)
 
     def batches(self, most_units: int, most_lanes: int) -> Iterator[Batch]:
@@ -76,7 +77,7 @@ class Units:
             yield self._batch(numbers[first : first + step], weights[first : first + step])
 
     def _batch(self, numbers: Values, weights: Values) -> Batch:
-        members, warps = np.arange(self.size), -(-self.size // ir.WARP)
+        members, warps = np.arange(self.size), divided_up(self.size, ir.WARP)
         slots = (np.arange(len(numbers))[:, None] * (warps * ir.WARP) + members).ravel()
         if self._kernel.cooperative:
             team = self._kernel.team

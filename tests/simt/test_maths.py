@@ -13,10 +13,11 @@ from support import backends
 from support.sources import python_kernel
 
 import lanewise
-from lanewise.backends.cfamily.dialect import F32, rows
 from lanewise.backends.opencl.backend import OpenClBackend
 from lanewise.backends.opencl.dialect import OPENCL, TARGET
 from lanewise.backends.simt.maths import constants
+from lanewise.backends.simt.numbers import F32
+from lanewise.backends.simt.tables import rows
 from lanewise.core.dtypes import DType
 from lanewise.core.folding import nearest
 from lanewise.core.ops import OPS

@@ -9,8 +9,8 @@ from lanewise.backends.simt.planning.costs import Estimate, Prices
 from lanewise.backends.simt.planning.workload import Workload
 from lanewise.backends.simt.schedule import Schedule, Side
 from lanewise.core import ir
-from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift import form
+from lanewise.core.sizes import power_of_two_above
 
 _MOST_SLOTS, _MOST_STAGED_SLOTS = 16, 64
 _MOST_STEPS = 8192  # slots multiply the code, and the time to compile it

@@ -11,10 +11,10 @@ from lanewise.backends.triton.totals import SPLIT
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import WARP, Var
-from lanewise.core.launch.specialisation import power_of_two_above
 from lanewise.core.lift import form
 from lanewise.core.lift.form import THREADS, Effect, Program, Repeat, Sweep
 from lanewise.core.lift.sharing import can_share_out, places_along
+from lanewise.core.sizes import divided_up, power_of_two_above
 
 Knob = int | str
 """An axis, for the tile along it; or "warps", "stages", "parts", "unrolled" or "residents"."""
@@ -215,7 +215,7 @@ class Solo(Family):
         count, order = math.prod(threads.values()), self._order(threads, has_dots=False)
         if count > ir.MAX_BLOCK_THREADS:
             return None
-        return Tiling(self._untiled, order, -(-count // WARP), unrolled=knobs.get("unrolled", 1), threads=threads)
+        return Tiling(self._untiled, order, divided_up(count, WARP), unrolled=knobs.get("unrolled", 1), threads=threads)
 
 
 class Block(Dotting):
