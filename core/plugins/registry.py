@@ -22,6 +22,7 @@ _PROTOCOLS: dict[str, type] = {"frontend": Frontend, "backend": Backend, "host":
 _lock = threading.RLock()
 _registered: dict[tuple[str, str], Plugin] = {}
 _built: dict[tuple[str, str], object] = {}
+_revision = 0
 
 
 def frontend(id: str) -> Frontend:
@@ -59,6 +60,11 @@ def broken(kind: str) -> Mapping[str, PluginError]:
     return {id: outcome for id, outcome in _outcomes(kind) if isinstance(outcome, PluginError)}
 
 
+def revision() -> int:
+    """It changes when a plugin is withdrawn, after which its id may come to mean another."""
+    return _revision
+
+
 def register(plugin: Plugin) -> None:
     """Adds a plugin that has no entry point. Adding the same object again does nothing."""
     _validate(plugin, "the registered plugin")
@@ -71,6 +77,7 @@ def register(plugin: Plugin) -> None:
 @contextmanager
 def registered(plugin: Plugin) -> Iterator[Plugin]:
     """Registers a plugin until the end of a block."""
+    global _revision
     with _lock:
         before = set(_registered)
         register(plugin)
@@ -82,6 +89,7 @@ def registered(plugin: Plugin) -> Iterator[Plugin]:
             with _lock:
                 del _registered[key]
                 _built.pop(key, None)
+                _revision += 1
 
 
 @cache

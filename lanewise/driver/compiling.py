@@ -5,19 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from lanewise.core import ir
 from lanewise.core.catalogue import Problem
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.diagnostics import diagnose
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError, LaunchError
+from lanewise.core.launch.specialisation import Option
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.negotiation import specialisation_for
 from lanewise.driver.definitions import Definition, checked_trace
+from lanewise.pickling import Reduction, reduction
+from lanewise.recent import Once
 from lanewise.runtime import CompiledKernel, dtype_of
 from lanewise.runtime.compiled import executor_of
 from lanewise.runtime.shortcuts import Launchable, Repeat
 
 _PLAIN_DTYPES = {bool: DType.BOOL, int: DType.INT32, float: DType.FLOAT32}
+
+
+class Settings(Struct, frozen=True):
+    """What `compile` was given, once checked. `options` has a value for each that the backend declares."""
+
+    backend_id: str
+    meta: dict[str, int]
+    exact: bool
+    trace: ir.Triple | None
+    options: dict[str, Option]
 
 
 def compile_definition(
@@ -27,37 +44,47 @@ def compile_definition(
     exact: bool,
     trace: object,
     options: Mapping[str, Any],
-) -> CompiledKernel | GenericKernel:
+) -> Callable[..., None]:
     definition.require_sound()
-    integers, traced, options = definition.checked_meta(meta), checked_trace(trace), dict(options)
+    integers, traced = definition.checked_meta(meta), checked_trace(trace)
+    general = specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, options)
+    settings = Settings(backend_id, integers, exact, traced, dict(general.options))
+    key = backend_id, registry.revision(), general, frozenset(integers.items()), traced
+    return definition.compiled.get(key, lambda: _compiled(definition, settings))
 
-    def compile_for(dtypes: Mapping[str, DType]) -> CompiledKernel:
-        checked = CheckedKernel(definition.specialise(dtypes, integers, traced))
-        with definition.linker.library.quoting():
-            return CompiledKernel(checked, backend_id, exact=exact, options=options)
 
+def _compiled(definition: Definition, settings: Settings) -> CompiledKernel | GenericKernel:
     if not definition.survey.generic:
-        return compile_for({})
+        return _compiled_for({}, definition, settings)
     # Whatever does not depend on the dtypes is refused now, rather than at the first call.
-    if unset := definition.unset_meta(integers):
+    if unset := definition.unset_meta(settings.meta):
         message = f"`{definition.name}` needs a value for the meta {' and '.join(unset)}"
         refusal = diagnose(Problem.MISSING_META, definition.function.span, message)
         raise CompileError(definition.linker.library.quoted([refusal]))
-    specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, options)
-    executor_of(backend_id)
-    return GenericKernel(definition, compile_for)
+    executor_of(settings.backend_id)
+    return GenericKernel(definition, settings)
+
+
+def _compiled_for(dtypes: Mapping[str, DType], definition: Definition, settings: Settings) -> CompiledKernel:
+    checked = CheckedKernel(definition.specialise(dtypes, settings.meta, settings.trace))
+    with definition.linker.library.quoting():
+        return CompiledKernel(checked, settings.backend_id, exact=settings.exact, options=settings.options)
 
 
 class GenericKernel(Launchable):
     """A kernel with dtype variables. Each call runs the variant that its arguments choose."""
 
-    def __init__(self, definition: Definition, compile_for: Callable[[Mapping[str, DType]], CompiledKernel]) -> None:
+    def __init__(self, definition: Definition, settings: Settings) -> None:
         survey = definition.survey
         super().__init__(survey.parameters)
         self._definition = definition
-        self._compile_for = compile_for
+        self._settings = settings
         self._positions = {name: survey.parameters.index(name) for name in survey.generic}
         self._variants: dict[tuple[object, ...], CompiledKernel] = {}
+        self._by_dtypes: dict[tuple[DType, ...], Once[CompiledKernel]] = {}
+
+    def __reduce__(self) -> Reduction:
+        return reduction("generic", self._definition.snapshot, name=self._definition.name, **asdict(self._settings))
 
     def launch(
         self, arguments: Sequence[object], named: Mapping[str, object], grid: object, blocks: object, stream: object
@@ -78,9 +105,7 @@ class GenericKernel(Launchable):
             if variable not in dtypes:
                 raise LaunchError(f"{definition.name}: `{name}` needs a tensor or a number, to choose {variable}")
         key = tuple(dtypes[variable] for variable in definition.dtype_variables)
-        if key not in self._variants:
-            self._variants[key] = self._compile_for(dtypes)
-        return self._variants[key]
+        return self._by_dtypes.setdefault(key, Once()).get(lambda: _compiled_for(dtypes, definition, self._settings))
 
     def __repr__(self) -> str:
         return f"<lanewise.GenericKernel {self._definition.name}[{', '.join(self._definition.dtype_variables)}]>"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
@@ -16,9 +16,12 @@ from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError, PluginError
 from lanewise.core.unit import Unit
 from lanewise.driver.linker import Linker
+from lanewise.recent import Recent
 
 if TYPE_CHECKING:
     from lanewise.core.check import Survey
+
+_MOST_COMPILED = 32
 
 
 def checked_trace(trace: object) -> ir.Triple | None:
@@ -36,16 +39,32 @@ def checked_trace(trace: object) -> ir.Triple | None:
 
 
 class Definition(Struct, frozen=True, eq=False, dict=True):
+    """Its meaning is fixed, so it keeps what has lately been `compiled` from it."""
+
     name: str
     function: facts.Function
     unit: Unit
     linker: Linker
+    compiled: Recent[Callable[..., None]] = field(default_factory=lambda: Recent(_MOST_COMPILED))
 
     @cached_property
     def survey(self) -> Survey:
         from lanewise.core.check import survey
 
         return survey(self.unit, self.function)
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Those that hold whatever the dtypes and meta."""
+        # The survey comes first because it is what makes the linker read the imported files.
+        return self.linker.library.quoted([*self.survey.diagnostics, *self.linker.diagnostics])
+
+    @cached_property
+    def snapshot(self) -> bytes:
+        from lanewise.driver.snapshots import snapshot
+
+        self.require_sound()
+        return snapshot(self.unit, {self.name: self.function})
 
     @property
     def dtype_variables(self) -> tuple[str, ...]:
@@ -55,10 +74,8 @@ class Definition(Struct, frozen=True, eq=False, dict=True):
         return [name for name, default in self.survey.meta.items() if default is None and name not in meta]
 
     def require_sound(self) -> None:
-        """Raises the diagnostics that hold whatever the dtypes and meta."""
-        # The survey comes first because it is what makes the linker read the imported files.
-        if diagnostics := [*self.survey.diagnostics, *self.linker.diagnostics]:
-            raise CompileError(self.linker.library.quoted(diagnostics))
+        if self.diagnostics:
+            raise CompileError(self.diagnostics)
 
     def checked_meta(self, meta: Mapping[str, object]) -> dict[str, int]:
         if not isinstance(meta, Mapping):

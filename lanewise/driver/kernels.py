@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from lanewise.copying import Uncopied
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import Error, PluginError
+from lanewise.core.errors import CompileError, Error, PluginError
 
 if TYPE_CHECKING:
     from lanewise.core.ir import Kernel as KernelIR
     from lanewise.driver.definitions import Definition
+    from lanewise.pickling import Reduction
 
 
 class Origin(Protocol):
@@ -25,6 +26,17 @@ class Marked(Uncopied):
     def __init__(self, name: str, origin: Origin) -> None:
         self.name = self.__name__ = name
         self.origin = origin
+
+    def __reduce__(self) -> Reduction:
+        """By value, with its names bound to what they mean now."""
+        from lanewise.driver.snapshots import refusal
+        from lanewise.pickling import reduction
+
+        try:
+            snapshot = self.origin.resolve().snapshot
+        except CompileError as error:
+            snapshot = refusal(error.diagnostics)
+        return reduction("marked", snapshot, name=self.name, is_kernel=isinstance(self, Kernel), doc=self.__doc__)
 
     def __repr__(self) -> str:
         return f"<lanewise.{type(self).__name__} {self.name}>"

@@ -20,6 +20,18 @@ Provided = Callable[[str, str], ProvidedTensor | None]
 Parsed = dict[Source, facts.Module]
 
 
+class Providers(dict[tuple[str, str], ProvidedTensor]):
+    """By module and type name."""
+
+    def __call__(self, module: str, name: str) -> ProvidedTensor | None:
+        return self.get((module, name))
+
+
+def configuration_for(path: Path) -> Path | None:
+    """The nearest `lanewise.toml` beside or above an absolute path."""
+    return next(filter(os.path.isfile, (folder / "lanewise.toml" for folder in path.parents)), None)
+
+
 class Linker:
     """Reads each file at most once, when it is first needed. A new linker sees the files afresh.
 
@@ -43,16 +55,13 @@ class Linker:
         module = self._parsed[source] = self._parsed.get(source) or frontend.read(source, {})
         self.diagnostics += module.diagnostics
         imported = cache(lambda name: self._follow(name, frontend, path))
-        unit = Unit(module, imported, self.provided_for(path), self.library.add(source).excerpt)
+        unit = Unit(module, imported, self.provided_for(path), self.library.add(source))
         self._units[str(path)] = unit
         return unit
 
     def provided_for(self, path: Path) -> Provided:
-        """The tensor providers of the nearest `lanewise.toml` beside or above an absolute path."""
-        candidates = (folder / "lanewise.toml" for folder in path.parents)
-        found = next(filter(os.path.isfile, candidates), None)
-        if found is None:
-            return lambda module, name: None
+        if (found := configuration_for(path)) is None:
+            return Providers()
         if found not in self._configurations:
             self._configurations[found] = self._configure(found)
         return self._configurations[found]
@@ -64,11 +73,11 @@ class Linker:
             source = read_source(path, self._name(path))
         except CompileError as error:
             self.diagnostics += error.diagnostics
-            return lambda module, name: None
+            return Providers()
         self.library.add(source)
         providers, diagnostics = read_providers(source)
         self.diagnostics += diagnostics
-        return lambda module, name: providers.get((module, name))
+        return providers
 
     def _follow(self, module: str, importers_frontend: Frontend, importer: Path) -> Unit | None:
         for candidate in filter(os.path.isfile, importers_frontend.locate(module, importer)):

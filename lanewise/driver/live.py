@@ -6,6 +6,7 @@ import inspect
 import linecache
 import re
 import sys
+import threading
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -25,6 +26,7 @@ from lanewise.driver.sources import printable
 
 if TYPE_CHECKING:
     from lanewise.driver.definitions import Definition
+    from lanewise.driver.live_linker import LiveLinker
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
 
@@ -58,6 +60,8 @@ class LiveFunction:
         self._locals = {name: capture(value) for name, value in around(self._names - self._cells.keys()).items()}
         self._annotations = {name: closure_annotation(function, name, around) for name in self._cells}
         self._at_definition = self._look_up()
+        self._latest: tuple[LiveLinker, Definition] | None = None
+        self._resolving = threading.RLock()
 
     @property
     def span(self) -> Span:
@@ -74,9 +78,14 @@ class LiveFunction:
         return now
 
     def resolve(self) -> Definition:
+        """The same definition as last time, unless a name has changed its meaning."""
         from lanewise.driver.live_linker import LiveLinker
 
-        return LiveLinker(self).define(self)
+        with self._resolving:
+            if self._latest is None or not self._latest[0].is_current():
+                linker = LiveLinker(self)
+                self._latest = linker, linker.define(self)
+            return self._latest[1]
 
     def _look_up(self) -> dict[str, Capture]:
         found = {}

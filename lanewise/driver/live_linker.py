@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,14 +22,17 @@ from lanewise.core.unit import Unit
 from lanewise.driver.captures import Capture, ForeignType, ModuleName, Reference, capture_global
 from lanewise.driver.definitions import Definition
 from lanewise.driver.kernels import Marked
-from lanewise.driver.linker import Linker, Provided
+from lanewise.driver.linker import Linker, Provided, configuration_for
 from lanewise.driver.live import LiveFunction
-from lanewise.driver.modules import Module, Program
+from lanewise.driver.modules import Linked, Module
+from lanewise.driver.noting import NotingBindings
 from lanewise.driver.sources import text_source
-from lanewise.driver.spans import with_spans
+from lanewise.driver.spans import with_each, with_spans
 
 _LANEWISE = "_lanewise_"
 _BLOCK = "block="
+
+T = TypeVar("T")
 
 
 class LiveLinker:
@@ -35,6 +41,16 @@ class LiveLinker:
     def __init__(self, root: LiveFunction) -> None:
         self._linker = Linker(Path(root.path))
         self._units: dict[object, Unit] = {}
+        self._premises: list[Callable[[], bool]] = []
+
+    def is_current(self) -> bool:
+        """Whether all that has been linked so far would be linked in the same way now."""
+        return all(holds() for holds in self._premises)
+
+    def _rely_on(self, look: Callable[[], T]) -> T:
+        seen = look()
+        self._premises.append(lambda: look() == seen)
+        return seen
 
     def define(self, live: LiveFunction) -> Definition:
         unit = self._function_unit(live)
@@ -54,8 +70,10 @@ class LiveLinker:
             file, text = live.source.file, text_source(live.source.text, live.source.file).text
             source = Source(file, text, live.source.first_line)
             listing = self._linker.library.add(source)
-            provided = self._linker.provided_for(Path(os.path.realpath(file)))
-            captures = {**live.captures(), _BLOCK: live.block} if live.block else live.captures()
+            path = Path(os.path.realpath(file))
+            self._rely_on(partial(_configuration_near, path))
+            provided = self._linker.provided_for(path)
+            captures = {**self._rely_on(live.captures), **({_BLOCK: live.block} if live.block else {})}
             scope = _Scope(self, captures, live.span, provided)
             if text.lstrip().startswith(("def", "async")):
                 indent = text[: len(text) - len(text.lstrip())]
@@ -63,7 +81,7 @@ class LiveLinker:
                 scope.bindings[_LANEWISE] = facts.Import(live.span, "lanewise")
             module = registry.frontend("python").read(source, scope.bindings)
             self._linker.diagnostics += module.diagnostics
-            self._units[live] = Unit(module, scope.imported, provided, listing.excerpt)
+            self._units[live] = Unit(module, scope.imported, provided, listing)
         return self._units[live]
 
     def unit_of(self, target: object, span: Span, provided: Provided) -> Unit:
@@ -71,15 +89,29 @@ class LiveLinker:
         if isinstance(target, Marked) and isinstance(target.origin, LiveFunction):
             return self._function_unit(target.origin)
         if isinstance(target, Marked | Module):
-            loaded: Definition | Program = target.origin.resolve() if isinstance(target, Marked) else target._program
+            loaded: Definition | Linked = target.origin.resolve() if isinstance(target, Marked) else target._program
             self._linker.library.include(loaded.linker.library)
             return loaded.unit
         if target not in self._units:
             members = {name: capture_global(vars(target), name) for name in list(vars(target))}
             scope = _Scope(self, members, span, provided)
             name = vars(target).get("__name__", "a module")
-            self._units[target] = Unit(facts.Module(name, scope.bindings), scope.imported, provided)
+            bindings = NotingBindings(scope.bindings)
+            self._premises.append(partial(_are_unchanged, vars(target), members, bindings.asked))
+            self._units[target] = Unit(facts.Module(name, bindings), scope.imported, provided)
         return self._units[target]
+
+
+def _configuration_near(path: Path) -> tuple[Path, bytes] | None:
+    with suppress(OSError):  # the linker reports that
+        if found := configuration_for(path):
+            return found, found.read_bytes()
+    return None
+
+
+def _are_unchanged(namespace: dict[str, Any], before: Mapping[str, Capture], names: set[str]) -> bool:
+    """A module may have thousands of members, so only those that kernels name are looked at again."""
+    return all(before.get(x) == (capture_global(namespace, x) if x in namespace else None) for x in list(names))
 
 
 def _is_constant(block: facts.Expression | None, unit: Unit) -> bool:
@@ -109,6 +141,7 @@ class _Scope:
     def __init__(self, linker: LiveLinker, captures: Mapping[str, Capture], span: Span, provided: Provided) -> None:
         self._linker, self._span, self._provided = linker, span, provided
         self._targets: dict[str, object] = {}
+        self._modules: dict[ModuleName, int] = {}
         self.bindings: dict[str, facts.Binding] = {}
         for name, captured in sorted(captures.items()):
             self.bindings[name] = with_spans(self._bind(name, captured), lambda _: span)
@@ -131,11 +164,13 @@ class _Scope:
                 self.bindings[key] = facts.Import(self._span, module, (type_name,))
                 named = facts.NamedType(self._span, facts.Global(self._span, (key,)), dimensions)
                 return facts.Alias(self._span, named)
-            case facts.Constant(value=value):
-                for node in facts.nodes_in(value):
-                    if isinstance(node, facts.Global) and isinstance(head := node.path[0], ModuleName):
-                        self.bindings[head] = self._bind(head, Reference(head.module))
-        return captured
+        return with_each(ModuleName, captured, self._bind_module)
+
+    def _bind_module(self, name: ModuleName) -> str:
+        """Under a name that does not hold the module's address, which differs from one process to the next."""
+        key = f"module {self._modules.setdefault(name, len(self._modules))}"
+        self.bindings[key] = self._bind(key, Reference(name.module))
+        return key
 
     def _provider_of(self, foreign: ForeignType) -> str | None:
         """A class knows only the module that defines it, but a provider may name a package that exports it."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -25,28 +26,41 @@ from lanewise.driver.linker import Linker, Parsed
 from lanewise.driver.meta import Member
 from lanewise.driver.sources import read_source, text_source, unreadable
 
+if TYPE_CHECKING:
+    from lanewise.pickling import Reduction
 
-class Program:
-    """A source's marked functions, whether or not they are right."""
 
-    def __init__(self, source: Source, frontend: Frontend, path: Path, parsed: Parsed | None = None) -> None:
-        self.source, self.frontend = source, frontend
-        self.linker = Linker(path, parsed)
-        self.unit: Unit = self.linker.link(source, frontend, path)
+class Linked:
+    """A unit's marked functions, whether or not they are right."""
+
+    def __init__(self, unit: Unit, linker: Linker) -> None:
+        self.unit, self.linker = unit, linker
         self.definitions = {
-            name: Definition(name, binding, self.unit, self.linker)
-            for name, binding in self.unit.facts.bindings.items()
+            name: Definition(name, binding, unit, linker)
+            for name, binding in unit.facts.bindings.items()
             if isinstance(binding, facts.Function)
         }
+
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        found = [each for definition in self.definitions.values() for each in definition.diagnostics]
+        return self.linker.library.quoted(found or self.linker.diagnostics)
+
+    @cached_property
+    def snapshot(self) -> bytes:
+        from lanewise.driver.snapshots import snapshot
+
+        return snapshot(self.unit, self.unit.facts.bindings)
+
+
+class Program(Linked):
+    def __init__(self, source: Source, frontend: Frontend, path: Path, parsed: Parsed | None = None) -> None:
+        self.source, self.frontend = source, frontend
+        linker = Linker(path, parsed)
+        super().__init__(linker.link(source, frontend, path), linker)
 
     @staticmethod
     def read(path: Path, parsed: Parsed | None = None) -> Program:
         return Program(read_source(path, str(path)), registry.frontend_for(path), path, parsed)
-
-    def diagnostics(self) -> tuple[Diagnostic, ...]:
-        # The surveys come first because they are what makes the linker read the imported files.
-        found = [each for definition in self.definitions.values() for each in definition.survey.diagnostics]
-        return self.linker.library.quoted(found + self.linker.diagnostics)
 
 
 class Loaded(Struct, frozen=True):
@@ -61,7 +75,7 @@ class Loaded(Struct, frozen=True):
 class Module(Uncopied):
     """The kernels, device functions and constants of one source, as attributes. `kernels` maps names to kernels."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Linked) -> None:
         self._program = program
         self._members = {
             name: (Kernel if definition.function.marker == "kernel" else DeviceFunction)(name, Loaded(definition))
@@ -88,6 +102,11 @@ class Module(Uncopied):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.kernels)
+
+    def __reduce__(self) -> Reduction:
+        from lanewise.pickling import reduction
+
+        return reduction("module", self._program.snapshot, order=list(self._members))
 
     def __dir__(self) -> list[str]:
         return ["kernels", *self._members]

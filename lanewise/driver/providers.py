@@ -14,11 +14,10 @@ from lanewise.core.errors import CompileError
 from lanewise.core.ir import MAX_RANK
 from lanewise.core.source import Source, Span
 from lanewise.core.unit import ProvidedTensor
+from lanewise.driver.linker import Providers
 from lanewise.driver.sources import start_of
 
 T = TypeVar("T")
-Providers = dict[tuple[str, str], ProvidedTensor]
-"""By module and type name."""
 
 _MAX_MISTAKES = 20  # placing each one searches the file
 _FORM = 'Under [tensors."MODULE"], write NAME = { dtype = "float32", rank = 1 }; device and layout are optional.'
@@ -36,7 +35,7 @@ def read_providers(source: Source) -> tuple[Providers, list[Diagnostic]]:
     try:
         document = _parse(source)
     except CompileError as error:
-        return {}, list(error.diagnostics)
+        return Providers(), list(error.diagnostics)
     diagnostics: list[Diagnostic] = []
 
     def converted(value: object, type: type[T], *keys: str) -> Iterator[T]:
@@ -61,7 +60,7 @@ def read_providers(source: Source) -> tuple[Providers, list[Diagnostic]]:
         for name in types
         for entry in converted(types[name], _Entry, module, name)
     }
-    return providers, diagnostics
+    return Providers(providers), diagnostics
 
 
 def _parse(source: Source) -> dict[str, object]:

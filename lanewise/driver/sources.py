@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +47,7 @@ def read_source(path: Path, name: str) -> Source:
 
 def text_source(text: str, name: str) -> Source:
     """The source that a file holding `text` would give."""
+    name = printable(name)
     _limit_size(len(text), name)
     try:
         data = text.encode()
@@ -68,7 +69,7 @@ def unreadable(name: str, reason: str, line: int = 1, help: str | None = None) -
 
 
 class Listing:
-    """A source, by line."""
+    """A source, by line. Calling it gives the text of a node."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -80,7 +81,13 @@ class Listing:
     def line(self, number: int) -> str:
         return self._lines.get(number, "")
 
-    def excerpt(self, node: facts.Node) -> str:
+    def only(self, numbers: Set[int]) -> Source:
+        """The source with its other lines blank."""
+        kept = range(min(numbers, default=1), max(numbers, default=0) + 1)
+        text = "".join(f"{self.line(number) if number in numbers else ''}\n" for number in kept)
+        return Source(self.source.file, text, kept.start)
+
+    def __call__(self, node: facts.Node) -> str:
         span = node.span
         lines = [self.line(number) for number in range(span.line, span.end_line + 1)]
         lines[-1] = lines[-1][: span.end_column - 1]

@@ -1,4 +1,4 @@
-"""Moving facts or IR to other places."""
+"""Changing parts of facts or IR, such as their places."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -9,14 +9,19 @@ from msgspec.structs import astuple
 from lanewise.core.source import Span
 
 T = TypeVar("T")
+Part = TypeVar("Part")
 
 
 def with_spans(tree: T, move: Callable[[Span], Span]) -> T:
-    """A copy of a tree of records and tuples, in which each span is moved."""
-    if isinstance(tree, Span):
-        return cast(T, move(tree))
+    return with_each(Span, tree, move)
+
+
+def with_each(kind: type[Part], tree: T, change: Callable[[Part], object]) -> T:
+    """A copy of a tree of records and tuples, in which each part of one kind is changed."""
+    if isinstance(tree, kind):
+        return cast(T, change(tree))
     if isinstance(tree, Struct):
-        return type(tree)(*[with_spans(field, move) for field in astuple(tree)])
+        return type(tree)(*[with_each(kind, field, change) for field in astuple(tree)])
     if isinstance(tree, tuple):
-        return cast(T, tuple([with_spans(item, move) for item in tree]))
+        return cast(T, tuple([with_each(kind, item, change) for item in tree]))
     return tree

@@ -1,7 +1,10 @@
 """A kernel compiled for one backend, and the checks that a call goes through."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
+
+from msgspec import Struct
 
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.errors import CompileError, LaunchError, PluginError
@@ -9,6 +12,9 @@ from lanewise.core.launch.plan import ScalarParameter, TensorParameter
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.contract import Executor
 from lanewise.core.plugins.negotiation import negotiate, specialisation_for
+from lanewise.core.serialise import dump_ir, load_ir
+from lanewise.pickling import Reduction, reduction
+from lanewise.recent import Once
 from lanewise.runtime.cache import remember
 from lanewise.runtime.checks import bind
 from lanewise.runtime.devices import Devices
@@ -34,8 +40,19 @@ def executor_of(backend_id: str) -> Executor:
     return backend
 
 
+class _Engine(Struct, frozen=True):
+    """What takes the backend to make."""
+
+    devices: Devices
+    variants: Variants
+    parameters: Parameters
+
+
 class CompiledKernel(Launchable):
-    """`wrap` is given what the backend loaded for each new signature, and gives what is to run in its place."""
+    """`wrap` is given what the backend loaded for each new signature, and gives what is to run in its place.
+
+    One that is `deferred` leaves the backend alone until its first launch.
+    """
 
     def __init__(
         self,
@@ -45,28 +62,44 @@ class CompiledKernel(Launchable):
         exact: bool = False,
         options: Mapping[str, object] = MappingProxyType({}),
         wrap: Wrapper | None = None,
+        deferred: bool = False,
     ) -> None:
-        backend = registry.backend(backend_id)
-        specialisation = specialisation_for(backend_id, backend.capabilities, exact, options)
-        if diagnostics := negotiate(kernel.ir, backend_id, backend.capabilities, exact=exact):
-            raise CompileError(diagnostics)
-        executor = executor_of(backend_id)
-
-        super().__init__([parameter.name for parameter in kernel.plan.parameters])
+        super().__init__([parameter.name for parameter in kernel.ir.parameters])
         self.kernel = kernel
         self.backend_id = backend_id
-        self.devices = Devices.of(backend_id, executor, backend.capabilities.device)
-        self._variants = Variants(kernel, backend_id, backend, specialisation, wrap)
-        self._plan = kernel.plan
+        self._exact, self._options, self._wrap = exact, dict(options), wrap
+        self._engine: Once[_Engine] = Once()
+        self._tensor_names = tuple(tensor.name for tensor in kernel.ir.tensors)
         self._prepared: dict[Hashable, Prepared] = {}
+        if not deferred:
+            self._engine.get(self._start)
 
-        parameters = list(enumerate(kernel.plan.parameters))
-        self._tensor_names = tuple(tensor.name for tensor in kernel.plan.tensors)
-        self._parameters = Parameters(
-            tuple(position for position, p in parameters if isinstance(p, TensorParameter)),
-            tuple((place, converter(p.name, p.var.dtype)) for place, p in parameters if isinstance(p, ScalarParameter)),
-            tuple(sorted({*scalars_read(kernel.plan), *self._variants.deciding})),
+    def _start(self) -> _Engine:
+        kernel, backend_id, backend = self.kernel, self.backend_id, registry.backend(self.backend_id)
+        specialisation = specialisation_for(backend_id, backend.capabilities, self._exact, self._options)
+        if diagnostics := negotiate(kernel.ir, backend_id, backend.capabilities, exact=self._exact):
+            raise CompileError(diagnostics)
+        devices = Devices.of(backend_id, executor_of(backend_id), backend.capabilities.device)
+        variants = Variants(kernel, backend_id, backend, specialisation, self._wrap)
+        places = list(enumerate(kernel.plan.parameters))
+        parameters = Parameters(
+            tuple(place for place, p in places if isinstance(p, TensorParameter)),
+            tuple((place, converter(p.name, p.var.dtype)) for place, p in places if isinstance(p, ScalarParameter)),
+            tuple(sorted({*scalars_read(kernel.plan), *variants.deciding})),
         )
+        return _Engine(devices, variants, parameters)
+
+    @property
+    def devices(self) -> Devices:
+        return self._engine.get(self._start).devices
+
+    def __reduce__(self) -> Reduction:
+        return self._reduction
+
+    @cached_property
+    def _reduction(self) -> Reduction:
+        settings = {"backend_id": self.backend_id, "exact": self._exact, "options": self._options}
+        return reduction("compiled", dump_ir(self.kernel.ir), **settings)
 
     def __repr__(self) -> str:
         return f"<kernel {self.kernel.ir.name}({', '.join(self._names)}) compiled for {self.backend_id}>"
@@ -74,25 +107,26 @@ class CompiledKernel(Launchable):
     def launch(
         self, arguments: Sequence[object], named: Mapping[str, object], grid: object, blocks: object, stream: object
     ) -> Repeat | None:
-        parameters = self._parameters
+        engine = self._engine.value or self._engine.get(self._start)
+        plan, parameters = self.kernel.plan, engine.parameters
         try:
             arguments = bind(self._names, arguments, named)
             if blocks is None:
-                threads = None if grid is None else given_grid(self._plan, grid)
+                threads = None if grid is None else given_grid(plan, grid)
             else:
-                threads = given_blocks(self._plan, blocks, grid)
+                threads = given_blocks(plan, blocks, grid)
             handle = None if stream is None else handle_of(stream)
 
             scalars = [convert(arguments[position]) for position, convert in parameters.scalars]
             tensors = given = [arguments[position] for position in parameters.tensors]
             while (seen := glance(tensors)) is None:
-                tensors = adopt(self._tensor_names, tensors, handle, self.devices.locate)
+                tensors = adopt(self._tensor_names, tensors, handle, engine.devices.locate)
             addresses, signature = seen
 
             key = (*signature, threads, *map(scalars.__getitem__, parameters.deciding))
             prepared = self._prepared.get(key)
             if prepared is None:
-                prepared = Prepared(self._plan, self.devices, self._variants, tensors, scalars, threads)
+                prepared = Prepared(plan, engine.devices, engine.variants, tensors, scalars, threads)
                 remember(self._prepared, key, prepared, _MAX_SIGNATURES)
             if prepared.is_empty:
                 return None
@@ -118,3 +152,8 @@ class CompiledKernel(Launchable):
         except LaunchError as missing:
             return missing
         return LaunchError(f"{self.kernel.ir.name}: {error}")
+
+
+def restored(stored_ir: bytes, backend_id: str, exact: bool, options: Mapping[str, object]) -> CompiledKernel:
+    """From a pickle, which a process that has no such backend may be only passing on."""
+    return CompiledKernel(CheckedKernel(load_ir(stored_ir)), backend_id, exact=exact, options=options, deferred=True)

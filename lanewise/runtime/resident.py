@@ -1,5 +1,6 @@
 """Tensors that stay in a backend's memory between launches."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, NoReturn
@@ -35,12 +36,9 @@ def to_device(array: object, backend: str) -> "Resident":
 class Resident(ABC):
     """What `to_device` gives. It is contiguous, and its memory is freed with it once its launches have ended."""
 
-    def __init__(self, contents: Array, backend: str, link: Link) -> None:
-        self._backend = backend
-        self._link = link
-        shape, dtype = contents.shape, from_numpy(contents.dtype)
-        self._view = TensorView(self._place(contents), dtype, shape, contiguous_strides(shape), link.device, True)
-        self._glance = self._view.address, (backend, link.device.index, dtype, shape)
+    _backend: str
+    _view: TensorView
+    _glance: tuple[int, Hashable]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,14 +83,10 @@ class Resident(ABC):
         raise TypeError("a resident tensor cannot be assigned to; its copy_from(array) refills it")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return to_device, (self.numpy(), self._backend)
+        return _Unpickled, (self.numpy(), self._backend)
 
     def __repr__(self) -> str:
         return f"<{self.dtype}[{', '.join(map(str, self.shape))}] resident on {self._backend}>"
-
-    @abstractmethod
-    def _place(self, contents: Array) -> int:
-        """Makes its memory, and gives the address."""
 
     @abstractmethod
     def _read(self, target: memoryview) -> None: ...
@@ -101,7 +95,20 @@ class Resident(ABC):
     def _write(self, data: memoryview) -> None: ...
 
 
-class _Hosted(Resident):
+class _Placed(Resident):
+    def __init__(self, contents: Array, backend: str, link: Link) -> None:
+        self._backend = backend
+        self._link = link
+        shape, dtype = contents.shape, from_numpy(contents.dtype)
+        self._view = TensorView(self._place(contents), dtype, shape, contiguous_strides(shape), link.device, True)
+        self._glance = self._view.address, (backend, link.device.index, dtype, shape)
+
+    @abstractmethod
+    def _place(self, contents: Array) -> int:
+        """Makes its memory, and gives the address."""
+
+
+class _Hosted(_Placed):
     def _place(self, contents: Array) -> int:
         self._memory = contents.copy()
         return self._memory.ctypes.data
@@ -114,7 +121,7 @@ class _Hosted(Resident):
         _bytes_of(self._memory)[:] = data
 
 
-class _Queued(Resident):
+class _Queued(_Placed):
     def _place(self, contents: Array) -> int:
         assert self._link.queue
         self._queue = self._link.queue
@@ -130,7 +137,7 @@ class _Queued(Resident):
         self._buffer.write(data)
 
 
-class _Streamed(Resident):
+class _Streamed(_Placed):
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         if self._link.device.kind != "cuda":
@@ -159,6 +166,44 @@ class _Streamed(Resident):
             self._buffer.write(bytes(data))
 
 
+class _Unpickled(Resident):
+    """It stays on the host until a kernel needs it, since a process that has no device may be only passing it on."""
+
+    def __init__(self, contents: Array, backend: str) -> None:
+        self._backend = backend
+        self._lock = threading.RLock()
+        self._held: Array | Resident = contents
+
+    def _placed(self) -> Resident:
+        with self._lock:
+            if not isinstance(self._held, Resident):
+                self._held = to_device(self._held, self._backend)
+                self._view, self._glance = self._held._view, self._held._glance
+            return self._held
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_view", "_glance", "__cuda_array_interface__"):
+            raise AttributeError(name)
+        return getattr(self._placed(), name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._held.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._held.dtype
+
+    def _read(self, target: memoryview) -> None:
+        if isinstance(held := self._held, Resident):
+            held._read(target)
+        else:
+            target[:] = _bytes_of(held)
+
+    def _write(self, data: memoryview) -> None:
+        self._placed()._write(data)
+
+
 class _ResidentAdapter(Adapter):
     def glance(self, tensor: Resident) -> tuple[int, Hashable]:
         return tensor._glance
@@ -170,7 +215,7 @@ class _ResidentAdapter(Adapter):
         return tensor._view.dtype
 
 
-adapters.update(dict.fromkeys((_Hosted, _Queued, _Streamed), _ResidentAdapter()))
+adapters.update(dict.fromkeys((_Hosted, _Queued, _Streamed, _Unpickled), _ResidentAdapter()))
 
 
 def _contents(array: object) -> Array:
