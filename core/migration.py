@@ -21,16 +21,9 @@ def with_zeroed_private_arrays(kernel: ir.Kernel) -> ir.Kernel:
 def _zeroed(block: ir.Block, depth: int, fresh_ids: Iterator[int]) -> ir.Block:
     statements: list[ir.Statement] = []
     for statement in block.statements:
-        match statement:
-            case ir.Allocate():
-                statements += (statement, *_zero_stores(statement, (), depth, fresh_ids))
-            case ir.If():
-                then, otherwise = (_zeroed(arm, depth + 1, fresh_ids) for arm in (statement.then, statement.otherwise))
-                statements.append(replace(statement, then=then, otherwise=otherwise))
-            case ir.Loop():
-                statements.append(replace(statement, body=_zeroed(statement.body, depth + 1, fresh_ids)))
-            case _:
-                statements.append(statement)
+        statements.append(ir.with_blocks(statement, lambda inner: _zeroed(inner, depth + 1, fresh_ids)))
+        if isinstance(statement, ir.Allocate):
+            statements += _zero_stores(statement, (), depth, fresh_ids)
     return replace(block, statements=tuple(statements))
 
 

@@ -168,6 +168,8 @@ def _projection(op: str, kinds: frozenset[Kind]) -> Op:
 
 # The comparison that holds where another fails. An ordering of floats has none, because of NaN.
 OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+# The comparison that says the same of swapped operands.
+MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 def _equality(op: str, on_itself: str) -> Op:
@@ -176,9 +178,9 @@ def _equality(op: str, on_itself: str) -> Op:
     return Op(op, 2, ALL, "bool", laws=(_commutative(op, ALL), opposite, reflexive))
 
 
-def _ordering(op: str, swapped: str, on_itself: str, reflexive_on: frozenset[Kind]) -> Op:
+def _ordering(op: str, on_itself: str, reflexive_on: frozenset[Kind]) -> Op:
     laws = (
-        Law("swapped", f"{op}(x, y) = {swapped}(y, x)", NUMBERS, simplifies=False),
+        Law("swapped", f"{op}(x, y) = {MIRRORED[op]}(y, x)", NUMBERS, simplifies=False),
         Law("opposite", f"not({op}(x, y)) = {OPPOSITES[op]}(x, y)", INTEGERS),
         Law("reflexive", f"{op}(x, x) = {on_itself}", reflexive_on),
     )
@@ -233,10 +235,10 @@ _ROWS = [
     Op("clz", 1, INTEGERS),
     _equality("eq", "true"),
     _equality("ne", "false"),
-    _ordering("lt", "gt", "false", NUMBERS),
-    _ordering("le", "ge", "true", INTEGERS),
-    _ordering("gt", "lt", "false", NUMBERS),
-    _ordering("ge", "le", "true", INTEGERS),
+    _ordering("lt", "false", NUMBERS),
+    _ordering("le", "true", INTEGERS),
+    _ordering("gt", "false", NUMBERS),
+    _ordering("ge", "true", INTEGERS),
     Op("select", 3, ALL, laws=_SELECTION_LAWS),
     # Float to integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is "not zero".
     # To a float rounds to nearest even, and to bfloat16 it goes through float32.
@@ -262,6 +264,8 @@ _ROWS = [
 ]
 
 OPS = {op.id: op for op in _ROWS}
+
+DIVISIONS = frozenset({"floor_div", "floor_mod", "trunc_div", "trunc_mod"})
 
 _WORD_INTEGERS = (DType.INT32, DType.INT64, DType.UINT32, DType.UINT64)
 _WORDS = (*_WORD_INTEGERS, DType.FLOAT32, DType.FLOAT64)

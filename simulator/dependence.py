@@ -16,7 +16,7 @@ def controls(statement: ir.Statement) -> tuple[ir.Operand, ...]:
         case ir.If():
             return (statement.condition,)
         case ir.Loop(counter=counter, until=until):
-            return (*((counter.start, counter.stop, counter.step) if counter else ()), *filter(None, [until]))
+            return (*(counter.bounds if counter else ()), *filter(None, [until]))
     return ()
 
 

@@ -61,7 +61,7 @@ class Reference:
             elif isinstance(statement, ir.Loop):
                 body, counter = self._study(statement.body, statement.until), statement.counter
                 reads = body.free - {*statement.carried, counter and counter.index} | variables(statement.initial)
-                reads |= variables((counter.start, counter.stop, counter.step) if counter else ())
+                reads |= variables(counter.bounds if counter else ())
                 peak = 2 * body.peak  # leaving lanes makes a copy of the rest
             usages.append(Usage(reads, ir.results(statement), peak))
         self.lifetimes[id(block)] = lives = lifetimes(usages, (*block.yields, until))
@@ -356,7 +356,7 @@ class Interpreter:
         done: Values = np.False_
         trips = step = done
         if counter:
-            start, stop, step = map(outer.read, (counter.start, counter.stop, counter.step))
+            start, stop, step = map(outer.read, counter.bounds)
             trips = trip_count(start, stop, step)
             lanes.values[counter.index], step = start, step.astype(start.dtype)
         exit, iteration = self.engine.exits[id(loop)], 0

@@ -62,13 +62,11 @@ def misfits(kernel: ir.Kernel) -> Iterator[Need]:
     """What is refused at sight. The rest is found by following the kernel's values."""
     others = {DType.FLOAT32, DType.FLOAT64} - {float_type(kernel)}
     for parameter in kernel.parameters:
-        is_tensor = isinstance(parameter, ir.Array)
-        dtype = parameter.dtype if isinstance(parameter, ir.Array) else parameter.var.dtype
         if isinstance(parameter, ir.Array) and len(parameter.dimensions) > 1:
             yield refusal("rank", parameter.span)
-        if is_tensor and not dtype.is_float:
+        if isinstance(parameter, ir.Array) and not parameter.dtype.is_float:
             yield refusal("sample-type", parameter.span)
-        if dtype in others:
+        if parameter.dtype in others:
             yield refusal("mixed-floats", parameter.span)
     statements = list(ir.walk(kernel.body))
     for statement in statements:

@@ -44,7 +44,7 @@ class _Tracer:
         self._values: dict[ir.Var, Signal] = {}
         self._names: dict[Signal, str] = {}
         self._iterations = 0
-        written = {each.array for each in ir.walk(kernel.body) if isinstance(each, ir.Store)}
+        written = ir.written_arrays(kernel.body)
         self._stored = {name: self._input(name) for name in self._tensors if name in written}
         for position, scalar in enumerate(kernel.scalars):
             dtype = scalar.var.dtype

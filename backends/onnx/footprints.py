@@ -48,14 +48,13 @@ class Footprints:
         self._program, self._wary = program, wary
         self._trusted: set[Axes] = set()
         self.counts = {step.axis: step.count for step in form.walk(program.body) if isinstance(step, Sweep)}
-        accesses = (each.statement for each in form.effects(program.body) if isinstance(each.statement, ir.Access))
         self._accesses = {
             frozenset(
                 program.axes(index)
                 for index in access.index
                 if any(affine.is_coordinate(term) for term in affine.of(index).terms)
             )
-            for access in accesses
+            for access in form.accesses(program.body)
         }
 
     def of(self, body: Body, open_axes: Axes) -> set[Axes]:

@@ -227,8 +227,8 @@ class _Lowering:
         g, breadth = self._g, self._g.size(1)
         for others in sorted(sorted(each - {axis}) for each in footprints if axis in each):
             breadth = g("max", breadth, reduce(partial(g, "mul"), map(self._foreseen_length, others), g.size(1)))
-        writes = (each.statement for each in form.effects(body) if isinstance(each.statement, ir.Store | ir.Atomic))
-        return self._chunks.in_parts(axis, total, breadth, dict.fromkeys(each.array for each in writes), run)
+        written = dict.fromkeys(each.array for each in form.writes(body))
+        return self._chunks.in_parts(axis, total, breadth, written, run)
 
     def _foreseen_length(self, axis: int) -> Tensor:
         """An inner sweep whose count is not known yet will be divided, as finely as it then has to be."""

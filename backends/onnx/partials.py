@@ -12,8 +12,6 @@ from lanewise.core.ops import OPS
 
 Values = Sequence[Tensor]
 
-_BEATS = {("min", False): "lt", ("min", True): "le", ("max", False): "gt", ("max", True): "ge"}
-
 
 class Part(NamedTuple):
     """The lanes of an axis that are being computed. Every part but the last has `step`, if there may be several."""
@@ -68,7 +66,7 @@ def choice(g: Operations, choice: Choice, key: Tensor, mask: Tensor, kept: Value
 
     def join(so_far: Values) -> Values:
         had_any, _, least, *_ = so_far
-        wins = g("and", found, g("or", g("not", had_any), g(_BEATS[choice.op, choice.last], best, least)))
+        wins = g("and", found, g("or", g("not", had_any), g(choice.beats, best, least)))
         return [g("select", wins, *pair) for pair in zip(values, so_far, strict=True)]
 
     def finish(joined: Values) -> Values:

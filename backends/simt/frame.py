@@ -73,9 +73,9 @@ class Frame:
 
     def _arrays(self, kernel: ir.Kernel) -> dict[str, Array]:
         freedom, atomics = self.freedom, defaultdict[str, set[str]](set)
-        for effect in form.effects(self.program.body):
-            if isinstance(effect.statement, ir.Atomic):
-                atomics[effect.statement.array].add(effect.statement.op)
+        for access in form.accesses(self.program.body):
+            if isinstance(access, ir.Atomic):
+                atomics[access.array].add(access.op)
         # Across a barrier, another thread's write must be seen, and must be kept in order with this thread's.
         is_ordered = kernel.cooperative or (self.schedule.team > 1 and freedom.needs_fences)
 

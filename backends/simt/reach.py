@@ -24,5 +24,4 @@ class Reach:
         return sum(self._slopes.get(x, {}).get(axis, 0) * step for x, step in zip(access.index, strides, strict=False))
 
     def of_steps(self, body: Body, axis: int) -> float:
-        accesses = (effect.statement for effect in form.effects(body))
-        return sum(min(self.of(each, axis), LINE) for each in accesses if isinstance(each, ir.Access))
+        return sum(min(self.of(access, axis), LINE) for access in form.accesses(body))

@@ -14,8 +14,6 @@ from lanewise.core.lift.form import Choice, Sweep
 Joiner = Callable[[Operand, str], Operand]
 """Combines a value over the members of a team."""
 
-_BETTER = {("min", False): "lt", ("min", True): "le", ("max", False): "gt", ("max", True): "ge"}
-
 
 class _Leader(NamedTuple):
     """The best iteration so far for one slot. `kept` pairs each variable with the value and slot that it takes."""
@@ -66,7 +64,7 @@ class Totals:
                     b.assign(total, b(each.op, total, reduce(partial(b, "mul"), walk.each(factors, slot))))
         for choice, slot, key, place, kept in self._leaders:
             offered = walk.value(choice.key, slot)
-            wins = b("or", b("lt", place, 0), b(_BETTER[choice.op, choice.last], offered, key))
+            wins = b("or", b("lt", place, 0), b(choice.beats, offered, key))
             with b.when(*walk.each(choice.mask, slot), wins):
                 b.assign(key, offered)
                 b.assign(place, b("cast", walk.value(index), to=place.dtype))

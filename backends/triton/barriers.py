@@ -13,7 +13,7 @@ from lanewise.core import ir
 from lanewise.core.lift import form
 from lanewise.core.lift.accumulators import accumulators
 from lanewise.core.lift.affine import AffineForms
-from lanewise.core.lift.form import Body, Meet, Program, Repeat, Sweep
+from lanewise.core.lift.form import Body, Program, Repeat, Sweep
 
 _Touch = tuple[str, bool]  # an array, and whether it is written
 
@@ -61,8 +61,7 @@ class Barriers:
         self._pending |= earlier  # the loop may not have run
 
     def _accesses(self, body: Body) -> list[ir.Access]:
-        statements = (effect.statement for effect in form.effects(body))
-        return [x for x in statements if isinstance(x, ir.Access) and x.array in self._memories]
+        return [access for access in form.accesses(body) if access.array in self._memories]
 
     def _touches(self, body: Body) -> list[_Touch]:
         return list(map(self._touch, self._accesses(body)))
@@ -88,5 +87,5 @@ class Barriers:
 
 
 def _after_last_barrier(body: Body) -> Body:
-    places = [n for n, step in enumerate(body) if isinstance(step, Meet) and isinstance(step.statement, ir.Barrier)]
+    places = [n for n, step in enumerate(body) if form.is_barrier(step)]
     return body[places[-1] + 1 :] if places else body

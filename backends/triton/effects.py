@@ -56,8 +56,7 @@ class EffectPrinter:
         self._local = Arena(
             writer, "local", [x for x in allocated if writer.tiling.is_solo and x.name not in values.unrolling.arrays]
         )
-        statements = (effect.statement for effect in form.effects(program.body))
-        self._written = {x.array for x in statements if isinstance(x, ir.Store | ir.Atomic)}
+        self._written = {write.array for write in form.writes(program.body)}
         has_loops = any(isinstance(step, Sweep | Repeat) for step in program.body)
         self.reporter = Reporter(
             writer, signature, lanes, stops_loops=has_loops and may_fault(program.body, assumptions)

@@ -126,7 +126,7 @@ class _Choice:
         self._sweep = sweep
         self._choice = choice
         self._worst = constant(choice.key.dtype, OPS[choice.op].identity_of(choice.key.dtype))
-        self._beats = "lt" if choice.op == "min" else "gt"
+        self._better = "lt" if choice.op == "min" else "gt"
 
     def start(self) -> State:
         kept = (constant(value.dtype, 0) for _, value in self._choice.kept)
@@ -135,10 +135,9 @@ class _Choice:
     def after_tile(self, state: State | None) -> State:
         writer, values, choice = self._writer, self._values, self._choice
         state, key = state or self.start(), writer.named("key", values[choice.key])
-        if choice.last:
-            wins = writer.apply("le" if choice.op == "min" else "ge", key, state[0])
-        else:
-            wins = writer.apply("or", writer.apply(self._beats, key, state[0]), writer.apply("lt", state[1], 0))
+        wins = writer.apply(choice.beats, key, state[0])
+        if not choice.last:
+            wins = writer.apply("or", wins, writer.apply("lt", state[1], 0))
         taken = writer.all_of([*values.all(choice.mask), self._lanes.edges[self._sweep.axis], wins])
         place = values[self._sweep.index].to(choice.place.dtype)
         return self._shaped(self._either(taken, [key, place, *(values[value] for _, value in choice.kept)], state))
@@ -147,7 +146,7 @@ class _Choice:
         apply = self._writer.apply
         ranks = (self._rank(each[1]) for each in (other, state))
         wins_tie = apply("and", apply("eq", other[0], state[0]), apply("gt" if self._choice.last else "lt", *ranks))
-        return self._either(apply("or", apply(self._beats, other[0], state[0]), wins_tie), other, state)
+        return self._either(apply("or", apply(self._better, other[0], state[0]), wins_tie), other, state)
 
     def folded(self, state: State, axis: int) -> State:
         writer, choice = self._writer, self._choice

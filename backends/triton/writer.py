@@ -200,7 +200,7 @@ class Writer:
         texts = (tile.literal or (tile.atom if spelling.infix else tile.text) for tile in spread)
         unsigned = type_name(integer_dtype(dtype.bits, signed=False))
         text = spelling.template.format(*texts, bits=dtype.bits, unsigned=unsigned)
-        result = DType.BOOL if OPS[op].result == "bool" else dtype
+        result = OPS[op].result_of(dtype)
         counts = result.is_integer and any(tile.counts for tile in tiles)
         if counts and _misleads_triton(op, tiles):
             return Tile(f"opaque({text})", result, axes)

@@ -23,12 +23,8 @@ from lanewise.core.check.conversions import (
 from lanewise.core.check.values import Constant, Number, Scalar, constants_of, is_float, known
 from lanewise.core.dtypes import DType, Kind, integer_dtype
 from lanewise.core.folding import MAX_CONSTANT_BITS, Exact, fold, fold_floats, nearest
-from lanewise.core.ops import FLOATS, OPS
+from lanewise.core.ops import DIVISIONS, FLOATS, MIRRORED, OPS
 
-MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-"""Each comparison, with the one that says the same of swapped operands."""
-
-_DIVISIONS = frozenset({"floor_div", "floor_mod", "trunc_div", "trunc_mod"})
 _ROUNDINGS = frozenset({"floor", "ceil", "trunc", "round", "round_half_up"})
 _SIGN_BLIND = frozenset({"add", "mul", "and", "or", "xor"})
 """These give the same bits on signed and unsigned operands."""
@@ -92,7 +88,7 @@ def _row(at: Site, op: str, numbers: Sequence[Number]) -> Number:
         return _folded(at, op, values)
     dtype = common_dtype(at, numbers) if Kind.BOOL in kinds else arithmetic_dtype(at, numbers)
     operands = [convert(at, number, dtype) for number in numbers]
-    if op in _DIVISIONS:
+    if op in DIVISIONS:
         at.check(at.apply("ne", operands[1], zero(dtype)), "integer division by zero", division=True)
     adapting = op in _SIGN_BLIND and dtype is DType.INT32 and all(map(adapts, numbers))
     return Scalar(at.apply(op, *operands), adapts=adapting)

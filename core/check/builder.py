@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Literal
 
 from msgspec import Struct
 
@@ -21,7 +20,6 @@ _LOGIC = ("not", "and", "or")
 _NEGATION_DEPTH = 6
 """How far a negation is pushed into `and` and `or`. Bounds are proved from the comparisons that this uncovers."""
 
-Query = Literal["global_id", "grid_size", "local_id", "block_id"]
 
 Pair = tuple[Operand | None, Operand | None]
 """What each arm of a branch gives. None stands for a value that nothing will read."""
@@ -130,7 +128,7 @@ class Builder:
         home.statements.append(ir.Allocate(array, array.span))
         home.arrays.add(array.name)
 
-    def position(self, query: Query, axis: int, span: Span) -> Var:
+    def position(self, query: ir.Query, axis: int, span: Span) -> Var:
         return self._ask((False, query, axis), ir.Position(self.var(DType.INT32), query, axis, span))
 
     def extent(self, array: ir.Array, dimension: int, span: Span) -> Operand:

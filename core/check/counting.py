@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from lanewise.core import facts, ir
 from lanewise.core.catalogue import Problem
-from lanewise.core.check.arithmetic import MIRRORED
 from lanewise.core.check.builder import Builder, zero
 from lanewise.core.check.constants import fits
 from lanewise.core.check.context import Site
@@ -16,6 +15,7 @@ from lanewise.core.check.conversions import as_integer, cast, convert, shared_dt
 from lanewise.core.check.syntax import Key, assigned_in, assigned_value, key_of, variables_read
 from lanewise.core.check.values import Constant, Number, Scalar, Value, constants_of, is_float, known
 from lanewise.core.dtypes import DType, Kind, integer_dtype
+from lanewise.core.ops import MIRRORED
 
 Bounds = tuple[ir.Operand, ir.Operand, ir.Operand]
 """A counter's start, stop and step."""

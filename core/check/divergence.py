@@ -50,10 +50,8 @@ def _only_meetings(block: ir.Block) -> ir.Block:
     statements: list[ir.Statement] = []
     for s in block.statements:
         match s:
-            case ir.If():
-                statements.append(replace(s, then=_only_meetings(s.then), otherwise=_only_meetings(s.otherwise)))
-            case ir.Loop():
-                statements.append(replace(s, body=_only_meetings(s.body)))
+            case ir.If() | ir.Loop():
+                statements.append(ir.with_blocks(s, _only_meetings))
             case ir.Combine():
                 statements.append(replace(s, value=zero(s.value.dtype)))
             case ir.Shuffle():
@@ -164,7 +162,7 @@ class _Block:
     def _loop(self, loop: ir.Loop, here: Threads) -> list[Column | None] | None:
         """A loop may spend half of the budget that is left, so that what follows it is looked at too."""
         counter, by_loop = loop.counter, (ir.Way("loop", loop.span),)
-        bounds = self._known([counter.start, counter.stop, counter.step]) if counter else ()
+        bounds = self._known(counter.bounds) if counter else ()
         if bounds is None:
             return None
         carried, inside, floor = [self._value(x) for x in loop.initial], here, self._budget // 2

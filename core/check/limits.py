@@ -82,7 +82,7 @@ def limit_depth(block: ir.Block, depth: int = 0) -> None:
         if isinstance(statement, ir.If | ir.Loop):
             if depth == MAX_DEPTH:
                 raise LimitReached(statement.span, f"with its calls inlined, blocks nest more than {MAX_DEPTH} deep")
-            for inner in (statement.then, statement.otherwise) if isinstance(statement, ir.If) else (statement.body,):
+            for inner in ir.nested(statement):
                 limit_depth(inner, depth + 1)
 
 

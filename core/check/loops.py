@@ -251,7 +251,7 @@ class _Repetition:
 
     def _ways_out(self, counter: ir.Counter | None) -> tuple[ir.Way, ...]:
         exits = self._paths.exits_since(self._ways_before)
-        tested = (counter.start, counter.stop, counter.step) if counter else (self._holds,)
+        tested = counter.bounds if counter else (self._holds,)
         if not exits or all(is_uniform(self._at, operand) for operand in tested):
             return exits
         return (*exits, ir.Way("loop", self._at.span))

@@ -11,10 +11,11 @@ The threads of a cooperative kernel come in blocks. A thread's number in its blo
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, assert_never
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lanewise.core.dtypes import DType
 from lanewise.core.sizes import rounded_up
@@ -101,6 +102,10 @@ class Scalar(Node, frozen=True):
     name: str
     var: Var
     span: Span
+
+    @property
+    def dtype(self) -> DType:
+        return self.var.dtype
 
 
 # Pure statements
@@ -284,6 +289,10 @@ class Counter(Node, frozen=True):
     stop: Operand
     step: Operand
 
+    @property
+    def bounds(self) -> tuple[Operand, Operand, Operand]:
+        return self.start, self.stop, self.step
+
 
 class Loop(Node, frozen=True):
     """Repeats its body until the counter runs out, or until an iteration ends with `until` true. It has one or both.
@@ -377,6 +386,18 @@ class Kernel(Node, frozen=True):
         return kernel_text(self)
 
 
+def nested(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, Loop) else ()
+
+
+def with_blocks(statement: Statement, rewrite: Callable[[Block], Block]) -> Statement:
+    if isinstance(statement, If):
+        return replace(statement, then=rewrite(statement.then), otherwise=rewrite(statement.otherwise))
+    return replace(statement, body=rewrite(statement.body)) if isinstance(statement, Loop) else statement
+
+
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement in program order, each before those nested in it."""
     pending = list(reversed(block.statements))
@@ -387,6 +408,10 @@ def walk(block: Block) -> Iterator[Statement]:
             pending += reversed(statement.then.statements + statement.otherwise.statements)
         elif isinstance(statement, Loop):
             pending += reversed(statement.body.statements)
+
+
+def written_arrays(block: Block) -> frozenset[str]:
+    return frozenset(statement.array for statement in walk(block) if isinstance(statement, Store | Atomic))
 
 
 def operands(statement: Statement) -> tuple[Operand, ...]:
@@ -413,7 +438,7 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
         case If():
             return (statement.condition, *statement.then.yields, *statement.otherwise.yields)
         case Loop(counter=counter, until=until):
-            bounds = (counter.start, counter.stop, counter.step) if counter else ()
+            bounds = counter.bounds if counter else ()
             return (*bounds, *statement.initial, *statement.body.yields, *((until,) if until else ()))
         case _:
             assert_never(statement)

@@ -122,7 +122,7 @@ class Printer:
     def _loop_head(self, loop: ir.Loop) -> str:
         words = ["loop"]
         if counter := loop.counter:
-            start, stop, step = map(self._operand, (counter.start, counter.stop, counter.step))
+            start, stop, step = map(self._operand, counter.bounds)
             words.append(f"{self._defined([counter.index])} from {start} to {stop} by {step}")
         if loop.carried:
             pairs = zip(loop.carried, loop.initial, strict=True)

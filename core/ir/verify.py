@@ -216,7 +216,7 @@ class _Verifier:
             gives = result.kind in op.kinds and (op.id == "cast" or result.bits == dtype.bits)
         else:
             self._require(dtype.computed is dtype, f"`{op.id}` does not take the narrow type {dtype}")
-            gives = result is (DType.BOOL if op.result == "bool" else dtype)
+            gives = result is op.result_of(dtype)
         self._require(gives, f"`{op.id}` of {dtype} does not give {result}")
 
     def _array(self, name: str) -> ir.Array:
@@ -263,7 +263,7 @@ class _Verifier:
                 dtype = counter.index.dtype
                 self._require(_is_word(dtype), "a counter must be a 32- or 64-bit integer")
                 bounds = [dtype, dtype, integer_dtype(dtype.bits, signed=True)]
-                self._expect([counter.start, counter.stop, counter.step], bounds, "a counter's start, stop and step")
+                self._expect(counter.bounds, bounds, "a counter's start, stop and step")
                 self._define([counter.index])
             self._define(loop.carried)
             self._block(loop.body, dtypes, depth + 1, loop.until)

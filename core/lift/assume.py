@@ -15,7 +15,8 @@ from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Effect, Meet, Program, Sweep
 from lanewise.core.lift.intervals import Interval, whole
 from lanewise.core.lift.ranges import Midpoint, Ranges
-from lanewise.core.lift.slicing import DIVISIONS, slice_of
+from lanewise.core.lift.slicing import slice_of
+from lanewise.core.ops import DIVISIONS
 from lanewise.core.sizes import power_of_two_above
 
 # Few distinct hints mean few artifacts: longer axes have no bound, and only these divisors are told apart.

@@ -13,9 +13,7 @@ from lanewise.core.lift.carried import Accumulation, Assignment
 from lanewise.core.lift.form import Choice, Mask
 from lanewise.core.lift.iteration import Iteration, constant
 from lanewise.core.lift.substitution import Winner, initially, once_assigned
-from lanewise.core.ops import OPPOSITES
-
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq"}
+from lanewise.core.ops import MIRRORED, OPPOSITES
 
 
 class _Test(NamedTuple):
@@ -172,15 +170,15 @@ def _comparison(it: Iteration, condition: Operand) -> _Test | None:
         return None
     order, (key, rival) = OPPOSITES[step.op] if is_negated else step.op, step.operands
     if key in it.running:
-        order, key, rival = _MIRRORED[order], rival, key
+        order, key, rival = MIRRORED[order], rival, key
     return None if key in it.running else _Test(order, key, rival, is_negated and key.dtype.is_float)
 
 
 def _against_constant(it: Iteration, condition: Operand) -> tuple[str, float, float] | None:
     """Of a comparison of the rising loop variable with a constant: its row, the variable's start, and the constant."""
     step = it.applied(condition)
-    if step and step.op in _MIRRORED:
-        for op, (value, limit) in ((step.op, step.operands), (_MIRRORED[step.op], step.operands[::-1])):
+    if step and step.op in MIRRORED:
+        for op, (value, limit) in ((step.op, step.operands), (MIRRORED[step.op], step.operands[::-1])):
             if isinstance(limit, Const) and (ends := it.rising(value)):
                 return op, ends[0], limit.value
     return None

@@ -13,7 +13,7 @@ from lanewise.core.ir import FALSE, Const, Operand
 from lanewise.core.lift import form
 from lanewise.core.lift.builder import Builder, Variables
 from lanewise.core.lift.dependences import accesses_by_array
-from lanewise.core.lift.form import Carried, Effect, Mask, Meet, Repeat, Step
+from lanewise.core.lift.form import Carried, Effect, Mask, Repeat, Step
 
 
 class Promoted(NamedTuple):
@@ -36,9 +36,8 @@ class _Element(NamedTuple):
 
 def with_elements_carried(loop: Repeat, variables: Variables, *, occasional: bool) -> Promoted:
     """An `occasional` element is one that only some iterations touch. It must stay untouched if none does."""
-    meetings = (step.statement for step in form.walk(loop.body) if isinstance(step, Meet))
     stores = any(isinstance(step, Effect) and isinstance(step.statement, ir.Store) for step in loop.body)
-    if loop.count is None or not stores or any(isinstance(meeting, ir.Barrier) for meeting in meetings):
+    if loop.count is None or not stores or any(map(form.is_barrier, form.walk(loop.body))):
         return Promoted([], loop, [], [])
     build, count, span = Builder.within(loop, variables), loop.count, loop.span
     after: list[Step] = []

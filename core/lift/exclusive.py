@@ -22,8 +22,8 @@ from lanewise.core.lift.affine import Affine, AffineForms
 from lanewise.core.lift.form import Axes, Effect, Mask, Program
 from lanewise.core.lift.intervals import Interval
 from lanewise.core.lift.ranges import Ranges
-from lanewise.core.lift.slicing import DIVISIONS, slice_of
-from lanewise.core.ops import OPPOSITES
+from lanewise.core.lift.slicing import slice_of
+from lanewise.core.ops import DIVISIONS, OPPOSITES
 
 _MODULUS = 1 << 32
 _MOST_DIVISIONS = 8

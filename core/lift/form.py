@@ -116,6 +116,12 @@ class Choice:
     last: bool
     kept: tuple[tuple[Var, Operand], ...]
 
+    @property
+    def beats(self) -> str:
+        """The comparison by which a later iteration's key wins over an earlier one's."""
+        strictly, or_equal = ("lt", "le") if self.op == "min" else ("gt", "ge")
+        return or_equal if self.last else strictly
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -223,6 +229,18 @@ def walk(body: Body) -> Iterator[Step]:
 
 def effects(body: Body) -> Iterator[Effect]:
     return (step for step in walk(body) if isinstance(step, Effect))
+
+
+def accesses(body: Body) -> Iterator[ir.Access]:
+    return (effect.statement for effect in effects(body) if isinstance(effect.statement, ir.Access))
+
+
+def writes(body: Body) -> list[ir.Store | ir.Atomic]:
+    return [access for access in accesses(body) if not isinstance(access, ir.Load)]
+
+
+def is_barrier(step: Step) -> bool:
+    return isinstance(step, Meet) and isinstance(step.statement, ir.Barrier)
 
 
 def handed_back(sweep: Sweep) -> tuple[Operand, ...]:

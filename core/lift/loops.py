@@ -34,7 +34,9 @@ class _LoopLifter:
         self.progressions = dict(program.progressions)
         arrays = (*kernel.tensors, *(kernel.allocated if lifting.private_sweeps else kernel.shared))
         self._writable = {array.name for array in arrays}
-        self._constants = {tensor.name for tensor in kernel.tensors} - {each.array for each in _writes(program.body)}
+        self._constants = {tensor.name for tensor in kernel.tensors} - {
+            each.array for each in form.writes(program.body)
+        }
         self._definitions = form.definitions(program.body)
         self.notes: Notes = {}
         self._replays: set[Var] = set()
@@ -124,7 +126,7 @@ class _LoopLifter:
     def _replay(self, it: Iteration) -> Var:
         """Runs a copy of the loop after the sweep, for the lanes in doubt. Gives its index."""
         loop = it.loop
-        if writes := _writes(loop.body):
+        if writes := form.writes(loop.body):
             raise StaysSerialError("replayed-write", writes[0].span, writes[0].array)
         for step in form.walk(loop.body):
             if isinstance(step, Repeat) and step.index in self._replays:  # each level would double the program
@@ -141,10 +143,6 @@ class _LoopLifter:
         for each, twin in zip(loop.carried, again.carried, strict=True):
             it.finish(each, "select", doubted, twin.result, fast[each.result])
         return again.index
-
-
-def _writes(body: Body) -> list[ir.Store | ir.Atomic]:
-    return [effect.statement for effect in form.effects(body) if isinstance(effect.statement, ir.Store | ir.Atomic)]
 
 
 def _unresolved(it: Iteration, carried: Carried) -> StaysSerialError:

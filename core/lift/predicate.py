@@ -168,10 +168,10 @@ class _Predicator:
 
     def _loop(self, loop: ir.Loop, mask: Mask) -> tuple[Operand, ...]:
         build, counter, span = self.build, loop.counter, loop.span
-        bounds = self._all((counter.start, counter.stop, counter.step)) if counter else None
+        bounds = self._all(counter.bounds) if counter else None
         count = self._trip_count(span, *bounds) if bounds else None
         initial = self._all(loop.initial)
-        written = {step.array for step in ir.walk(loop.body) if isinstance(step, ir.Store | ir.Atomic)}
+        written = ir.written_arrays(loop.body)
         outside = {array: elements for array, elements in self._known.items() if array not in written}
         if any(isinstance(step, ir.Barrier) for step in ir.walk(loop.body)):
             outside = {}

@@ -59,26 +59,19 @@ def without_barriers(program: Program) -> Program | None:
     """For a program whose shared arrays are all promoted. None if a barrier may order a write to a tensor, or fault."""
     tensors = {tensor.name for tensor in program.kernel.tensors}
     last = max(
-        (place for place, step in enumerate(program.body) if any(map(_is_barrier, form.walk((step,))))), default=0
+        (place for place, step in enumerate(program.body) if any(map(form.is_barrier, form.walk((step,))))), default=0
     )
-    before, everywhere = (
-        [x.statement for x in form.effects(body)] for body in (program.body[: last + 1], program.body)
-    )
-    written = {x.array for x in everywhere if isinstance(x, ir.Store | ir.Atomic)} & tensors
-    if any(isinstance(x, ir.Access) and x.array in written for x in before):
+    written = {write.array for write in form.writes(program.body)} & tensors
+    if any(access.array in written for access in form.accesses(program.body[: last + 1])):
         return None
     if any(isinstance(step, Meet) and step.ways for step in form.walk(program.body)):
         return None
 
     def stripped(body: Body) -> Body:
-        steps = (step for step in body if not _is_barrier(step))
+        steps = (step for step in body if not form.is_barrier(step))
         return tuple(replace(x, body=stripped(x.body)) if isinstance(x, Repeat) else x for x in steps)
 
     return replace(program, body=stripped(program.body))
-
-
-def _is_barrier(step: Step) -> bool:
-    return isinstance(step, Meet) and isinstance(step.statement, ir.Barrier)
 
 
 def _effects_in(body: Body, loops: tuple[Step, ...]) -> Iterator[tuple[Effect, tuple[Step, ...]]]:

@@ -35,8 +35,7 @@ def can_share_out(program: Program, assumptions: Assumptions, axis: int) -> bool
             return False
 
     def touched(body: Body, *kinds: type[ir.Access]) -> set[str]:
-        statements = (effect.statement for effect in form.effects(body))
-        return {"" if assumptions.aliased else each.array for each in statements if isinstance(each, kinds)}
+        return {"" if assumptions.aliased else each.array for each in form.accesses(body) if isinstance(each, kinds)}
 
     read, written = touched(repeated, ir.Load), touched(repeated, ir.Store, ir.Atomic)
     read_in_parts, written_in_parts = touched(shared, ir.Load), touched(shared, ir.Store, ir.Atomic)

@@ -8,8 +8,7 @@ from lanewise.core.graphs import reachable
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Body, Carried, Effect, Meet, Program, Repeat, Step, Sweep
-
-DIVISIONS = frozenset({"trunc_div", "trunc_mod", "floor_div", "floor_mod"})
+from lanewise.core.ops import DIVISIONS
 
 
 class Slice:

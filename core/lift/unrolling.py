@@ -27,8 +27,8 @@ def unrolling_of(program: Program) -> Unrolling:
     if not arrays:
         return chosen
     affine, counters = AffineForms(form.definitions(program.body)), {array.name: set[Var]() for array in arrays}
-    for effect in form.effects(program.body):
-        if isinstance(access := effect.statement, ir.Access) and access.array in counters:
+    for access in form.accesses(program.body):
+        if access.array in counters:
             counters[access.array].update(term for position in access.index for term in affine.of(position).terms)
     counted = {step.index for step in steps if isinstance(step, Sweep | Repeat) and _has_fixed_count(step)}
     elements = 0

@@ -65,7 +65,7 @@ def usual_launches(program: Program, plan: Plan) -> Usual:
     prover, general = _Prover(program, plan), assume_nothing(program)
     found = findings(program, prover.ranges, prover.proofs)
     tensors = tuple(replace(each, unit_strides=frozenset(each.order[:1]), wide=False) for each in general.tensors)
-    touched = {each.statement.array for each in form.effects(program.body) if isinstance(each.statement, ir.Access)}
+    touched = {access.array for access in form.accesses(program.body)}
     aliased = any({pair.first, pair.second} <= touched for pair in plan.same_view)
     assumptions = replace(found, tensors=tensors, axes=general.axes, aliased=aliased)
     sizes = {*prover.sizes.values(), *prover.limits, *(Size("grid", axis) for axis in range(ir.GRID_AXES))}

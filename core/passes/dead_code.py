@@ -61,7 +61,7 @@ class _Needs:
         self._needs[id(loop)] += (owner, loop.until)
         self._needs[_exits_of(id(loop))].append(_exits_of(owner))
         if counter := loop.counter:
-            self._needs[id(loop)] += (counter.start, counter.stop, counter.step)
+            self._needs[id(loop)] += counter.bounds
         elif self._keep_endless:
             self._effects.append(id(loop))
         for result, var, first, following in zip(

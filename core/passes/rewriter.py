@@ -110,7 +110,7 @@ def _substituted(statement: ir.Statement, one: Callable[[Operand], Operand]) -> 
         case ir.Shuffle():
             return replace(statement, value=one(statement.value), lane=one(statement.lane))
         case ir.Loop(counter=counter):
-            counter = counter and ir.Counter(counter.index, one(counter.start), one(counter.stop), one(counter.step))
+            counter = counter and ir.Counter(counter.index, *each(counter.bounds))
             return replace(statement, counter=counter, initial=each(statement.initial))
         case _:
             assert_never(statement)

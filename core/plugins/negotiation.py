@@ -63,7 +63,7 @@ def _needs(kernel: ir.Kernel, available: frozenset[str], exact: bool) -> Iterato
         help = "Compile without exact=True, or choose a backend that has this capability."
         yield Need(ids.IEEE_FLOATS, "the IEEE float rules that exact=True needs", kernel.span, help)
     for parameter in kernel.parameters:
-        yield _dtype(parameter.dtype if isinstance(parameter, ir.Array) else parameter.var.dtype, parameter.span)
+        yield _dtype(parameter.dtype, parameter.span)
     if kernel.traced:
         yield Need(ids.TRACE, "tracing a thread", kernel.span, "Compile without trace=.")
     for array in kernel.shared:

@@ -42,8 +42,7 @@ class Exit(NamedTuple):
 
 
 def written_in_common(kernel: ir.Kernel) -> frozenset[str]:
-    written = {step.array for step in ir.walk(kernel.body) if isinstance(step, ir.Store | ir.Atomic)}
-    return frozenset(written.intersection(array.name for array in (*kernel.tensors, *kernel.shared)))
+    return ir.written_arrays(kernel.body).intersection(array.name for array in (*kernel.tensors, *kernel.shared))
 
 
 def exit_of(

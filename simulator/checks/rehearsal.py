@@ -24,8 +24,7 @@ def deciding_the_pattern(kernel: ir.Kernel) -> tuple[int, ...] | None:
                 case ir.Allocate() | ir.Barrier():
                     yield ir.TRUE
                 case ir.If() | ir.Loop():
-                    arms = (statement.then, statement.otherwise) if isinstance(statement, ir.If) else (statement.body,)
-                    if inside := [operand for arm in arms for operand in deciding(arm)]:
+                    if inside := [operand for arm in ir.nested(statement) for operand in deciding(arm)]:
                         yield from (*inside, *controls(statement))
 
     found = sources(kernel, deciding(kernel.body))

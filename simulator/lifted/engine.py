@@ -44,7 +44,7 @@ class Lifted:
         self.checks = Checks(kernel) if settings.check else None
         self.code = Code(adapted, settings, self.checks)
         self.tiler = Tiler(adapted, self.threads, self.code.peak, check=settings.check)
-        self.written = frozenset(s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Store | ir.Atomic))
+        self.written = ir.written_arrays(kernel.body)
         self.deciding_races = frozenset(deciding_scalars(self.program) if self.checks and self.checks.tensors else ())
         self.deciding_the_pattern = deciding_the_pattern(kernel) if self.checks else None
 

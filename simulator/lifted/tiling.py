@@ -54,7 +54,7 @@ def packed_axes(program: Program, loop: Repeat, outer: Axes) -> Axes:
     There are none if its lanes leave together, or must keep their places to meet, or use shared arrays block by block.
     """
     steps, live = list(form.walk((loop,))), program.axes(loop.live)
-    arrays = {effect.statement.array for effect in form.effects(loop.body) if isinstance(effect.statement, ir.Access)}
+    arrays = {access.array for access in form.accesses(loop.body)}
     shares = not arrays.isdisjoint(array.name for array in program.kernel.shared)
     if not live or any(isinstance(step, Meet) for step in steps) or (shares and not live & BLOCKS):
         return frozenset()

@@ -247,9 +247,8 @@ class Block(Dotting):
 def _reads_its_own_writes(program: Program) -> bool:
     tensors = {tensor.name for tensor in program.kernel.tensors}
     for loop in (step for step in program.body if isinstance(step, Sweep | Repeat)):
-        statements = [effect.statement for effect in form.effects(loop.body)]
-        loaded = {each.array for each in statements if isinstance(each, ir.Load)} & tensors
-        if any(each.array in loaded for each in statements if isinstance(each, ir.Store | ir.Atomic)):
+        loaded = {each.array for each in form.accesses(loop.body) if isinstance(each, ir.Load)} & tensors
+        if any(each.array in loaded for each in form.writes(loop.body)):
             return True
     return False
 

@@ -17,9 +17,9 @@ from lanewise.core.launch.views import ALIGNMENT
 from lanewise.core.lift import form
 from lanewise.core.lift.form import THREADS, Axes, Body, Effect, Meet, Program, Repeat, Sweep
 from lanewise.core.lift.notes import Lifted
-from lanewise.core.lift.slicing import DIVISIONS
 from lanewise.core.lift.slopes import FAR, serial_axis, slopes_of
 from lanewise.core.lift.unrolling import unrolling_of
+from lanewise.core.ops import DIVISIONS
 
 _UNKNOWN_GRID = 4096
 _UNKNOWN_TRIPS = 32
