@@ -167,11 +167,11 @@ class Queue(ABC, Generic[Native]):
 
     def _executable(self, dispatch: Dispatch[Native], manifest: Manifest) -> Executable:
         logs, token = [], 0
-        if any(argument.origin == "log" for argument in manifest.arguments):
+        if manifest.has_log:
             shared, native = self._opened_log()
             with self.lock:
                 logs, token = [native], shared.arguments_for(manifest.sites, manifest.thread_rank)["token"]
-        prints = any(isinstance(site, ir.Print) for site in manifest.sites)
+        prints = manifest.prints
         settled = [each for each in manifest.arguments if not each.is_pointer and each.origin != "scalar"]
 
         def launcher(geometry: Geometry) -> Launcher:

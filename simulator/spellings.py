@@ -34,6 +34,10 @@ def scalar(dtype: DType, value: float) -> Values:
     return numpy_dtype(dtype).type(value)
 
 
+def identity(op: str, dtype: DType) -> Values:
+    return scalar(dtype, OPS[op].identity_of(dtype))
+
+
 def bits_of(x: Values) -> Values:
     return x.view(_UNSIGNED[x.itemsize])
 

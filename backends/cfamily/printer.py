@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Iterator
-from itertools import accumulate, count
+from itertools import count
 from textwrap import indent
 from typing import assert_never
 
@@ -48,7 +48,7 @@ class _Printer:
             for x in parameters
         }
         unpacked = [self._unpacked(each, pointers) for each in parameters]
-        offsets = zip(module.shared, accumulate((each.bytes for each in module.shared), initial=0), strict=False)
+        offsets = module.shared_offsets.items()
         shared = [self._typed(dialect.shared, each, size=each.size, offset=offset) for each, offset in offsets]
         head = dialect.kernel.format(
             name=name,

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from lanewise.backends.faust.alarms import Alarms
-from lanewise.backends.faust.bounds import Lags, Path, assuming, chosen_where, range_where, required_limits
+from lanewise.backends.faust.bounds import Path, assuming, chosen_where, range_where, required_limits
+from lanewise.backends.faust.lags import Lags
 from lanewise.backends.faust.manifest import Setting
 from lanewise.backends.faust.signals import Control, Graph, Patch, Signal
 from lanewise.backends.faust.subset import CLAIMS, LONGEST_DELAY, MOST_ITERATIONS, float_type, misfits, refusal

@@ -73,7 +73,7 @@ class MlirConnection:
     def load_binary(self, binary: bytes) -> Executable:
         image, manifest = msgspec.msgpack.decode(binary, type=tuple[bytes, Manifest])
         function, logging = native.linked(image), {}
-        if any(each.origin == "log" for each in manifest.arguments):
+        if manifest.has_log:
             with self._lock:
                 logging = self._log.arguments_for(manifest.sites, manifest.thread_rank)
         is_serial = manifest.most_programs == 1

@@ -1,7 +1,6 @@
 """The two forms of a module: a `func.func` that runs a range of blocks, or a `gpu.func` that runs one thread."""
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -110,9 +109,9 @@ class _GpuKernel(_Kernel):
 
     def _shared_arrays(self) -> Iterator[Reference]:
         """A launch may ask for more shared memory than a kernel can declare."""
-        out, arrays, every = self.out, self._module.shared, f"memref<?xi8, {_WORKGROUP}>"
+        out, every = self.out, f"memref<?xi8, {_WORKGROUP}>"
         asked = _is_dynamic(self._module) and out.early_value(f"gpu.dynamic_shared_memory : {every}", "shared")
-        for array, offset in zip(arrays, accumulate((each.bytes for each in arrays), initial=0), strict=False):
+        for array, offset in self._module.shared_offsets.items():
             type = f"memref<{array.size}x{type_of(array.dtype)}, {_WORKGROUP}>"
             if asked:
                 view = f"memref.view {asked}[{out.index(offset)}][] : {every} to {type}"

@@ -1,6 +1,6 @@
 """Makes one function of a whole launch, for a CPU: a nest of loops over the blocks, around a loop over the threads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from lanewise.backends.mlir.rewriting import ZERO, Values
 from lanewise.backends.mlir.spreading import Spreader
 from lanewise.backends.simt import code
+from lanewise.backends.simt.clearing import zeroing
 from lanewise.backends.simt.code import Body, Memory
 from lanewise.backends.simt.numbers import I32
 from lanewise.backends.simt.pruning import pruned
@@ -46,16 +47,16 @@ def as_loops(module: code.Module, manifest: Manifest, strip: int, *, cooperative
         body = _over(values, block, span, body)
     body = pruned(body)
 
-    memories = dict.fromkeys(x for each in code.walk(body) for x in code.inputs(each) if isinstance(x, Memory))
+    memories = dict.fromkeys(x for x in code.uses(body) if isinstance(x, Memory))
     arrays = [x for x in memories if x.space != "global" and not (spreader and spreader.has_made(x))]
     bounds = (
         code.Parameter(Argument(values.names[var.id], I32, "grid", axis), var)
         for axis, span in enumerate(ranges)
         for var in span
     )
-    looped = replace(
-        module, parameters=(*module.parameters, *bounds), body=[*_cleared(values, arrays), *body], names=values.names
-    )
+    # LLVM may take an unset element for one number in a guard, and for another in the access behind it.
+    clearing = [zeroing(array, values.fresh(I32)) for array in arrays]
+    looped = replace(module, parameters=(*module.parameters, *bounds), body=[*clearing, *body], names=values.names)
     tensors = (each.value for each in module.parameters if each.argument.origin == "tensor")
     has_updates = any(isinstance(each, Memory) and each.atomic for each in tensors)
     return looped, replace(manifest, most_programs=1) if has_updates else manifest
@@ -101,10 +102,3 @@ def _strip(values: Values, number: Var, start: Var, lanes: Var, size: Var, width
     body: Body = [code.Let(start, "mul_within", (number, most := Const.of(I32, width)))]
     left = values.let(body, "sub_within", size, start)
     return [*body, code.Let(lanes, "min", (left, most))]
-
-
-def _cleared(values: Values, arrays: Sequence[Memory]) -> Iterator[code.Loop]:
-    """LLVM may take an unset element for one number in a guard, and for another in the access behind it."""
-    for array in arrays:
-        place = values.fresh(I32)
-        yield code.Loop([code.Write(array, place, Const.of(array.dtype.computed, 0))], place, Const.of(I32, array.size))

@@ -1,4 +1,4 @@
-"""The backend's rows of the stage table. Each imports its own work, so that a cached launch imports none of it."""
+"""The backend's rows of the table of passes. Each imports its own work, so that a cached launch imports none of it."""
 
 from __future__ import annotations
 

@@ -1,7 +1,6 @@
 """What the passes that rewrite thread code share."""
 
 from collections.abc import Callable
-from itertools import count
 
 from msgspec.structs import replace
 
@@ -18,9 +17,7 @@ class Values:
 
     def __init__(self, module: code.Module) -> None:
         self.names = dict(module.names)
-        bodies = (module.body, *(function.body for function in module.functions))
-        defined = (var.id for body in bodies for statement in code.walk(body) if (var := result_of(statement)))
-        self._ids = count(1 + max([0, *self.names, *defined]))
+        self._ids = module.unused_ids()
 
     def fresh(self, dtype: DType, name: str | None = None) -> Var:
         var = Var(next(self._ids), dtype)
@@ -32,12 +29,6 @@ class Values:
         """Appends an operation, which must be one that the target spells."""
         body.append(code.Let(result := self.fresh(to or operands[-1].dtype), op, operands))
         return result
-
-
-def result_of(statement: Statement) -> Var | None:
-    if isinstance(statement, code.Loop):
-        return statement.index
-    return statement.result if isinstance(statement, code.Definition) else None
 
 
 def with_bodies(statement: Statement, rewrite: Callable[[Body], Body]) -> Statement:

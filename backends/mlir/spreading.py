@@ -37,7 +37,7 @@ class Spreader:
         self._widened: dict[Memory, Memory] = {}
 
     def spread(self, body: Body) -> Body:
-        self._assigned = {each.variable for each in code.walk(body) if isinstance(each, code.Assign)}
+        self._assigned = set(code.assigned(body))
         return self._block(body)
 
     def has_made(self, array: Memory) -> bool:
@@ -107,10 +107,9 @@ class Spreader:
         if not statements:
             return []
         own = [each.result for each in statements if isinstance(each, code.Definition)]
-        changed = dict.fromkeys(each.variable for each in code.walk(statements) if isinstance(each, code.Assign))
-        read = [x for each in code.walk(statements) for x in code.inputs(each)]
+        changed = dict.fromkeys(code.assigned(statements))
         body: Body = []
-        self._fetch([*read, *changed], body, {self._lane, *own})
+        self._fetch([*code.uses(statements), *changed], body, {self._lane, *own})
         body += self._with_wide_arrays(statements)
         for variable in changed:
             if variable in self._homes:

@@ -13,8 +13,7 @@ def accumulations(body: code.Body) -> Iterator[code.Let]:
         if not isinstance(loop, code.Loop):
             continue
         statements = list(code.walk(loop.body))
-        uses = Counter(x for each in statements for x in code.inputs(each))
-        changes = Counter(each.variable for each in statements if isinstance(each, code.Assign))
+        uses, changes = Counter(code.uses(loop.body)), Counter(code.assigned(loop.body))
         own = {each.result for each in statements if isinstance(each, code.Variable)}
         steps: dict[Operand, code.Let] = {
             each.result: each for each in statements if isinstance(each, code.Let) and each.op in ("add", "mul")

@@ -11,7 +11,6 @@ from lanewise.backends.device_log import Log, report_unseen_fault
 from lanewise.backends.nvidia.driver import OUT_OF_MEMORY, Attribute, Buffer, Context, DriverError, Event
 from lanewise.backends.nvidia.launching import Binary, Function
 from lanewise.backends.nvidia.scratch import Scratch
-from lanewise.core import ir
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.log import BYTES
 from lanewise.core.launch.manifest import Manifest
@@ -38,7 +37,7 @@ class _Loader:
     def load(self, binary: bytes) -> tuple[Function, Manifest]:
         decoded = msgspec.msgpack.decode(binary, type=Binary)
         manifest, logging = decoded.manifest, {}
-        if any(argument.origin == "log" for argument in manifest.arguments):
+        if manifest.has_log:
             with self.lock:
                 if self.log is None:
                     memory = Buffer(self._context, BYTES)
@@ -81,7 +80,7 @@ class NvidiaConnection:
 
             return launch_and_print
 
-        return printing if any(isinstance(site, ir.Print) for site in manifest.sites) else function
+        return printing if manifest.prints else function
 
     def synchronize(self) -> None:
         self._context.call("cuCtxSynchronize")

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 
+from lanewise.backends.nvidia import MOST_ALTERNATIVES
 from lanewise.backends.simt.backend import ThreadBackend, claims
 from lanewise.backends.simt.target import Signature, Target
 from lanewise.core.checked import CheckedKernel
@@ -12,8 +13,6 @@ from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.passes.registry import LIFTED
 from lanewise.core.passes.targets import TargetPass
 from lanewise.core.plugins.contract import Artifacts, Capabilities
-
-_MOST_ALTERNATIVES = 24
 
 
 def nvidia_target(operations: Container[Signature], atomics: Container[tuple[str, DType]]) -> Target:
@@ -30,7 +29,7 @@ def nvidia_capabilities(target: Target, passes: tuple[TargetPass, ...]) -> Capab
 
 class TunedBackend(ThreadBackend):
     def alternatives(self, kernel: CheckedKernel, specialisation: Specialisation) -> Sequence[Artifacts]:
-        return self.likeliest(kernel, specialisation, _MOST_ALTERNATIVES)
+        return self.likeliest(kernel, specialisation, MOST_ALTERNATIVES)
 
 
 def require_fit(manifest: Manifest, capability: int, shared_limit: int, *, least_capability: int) -> None:

@@ -20,7 +20,9 @@ from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Co
 from lanewise.core.serialise import dump_ir
 
 
-class _Writer(PackagedToolchain):
+class _OnnxPackage(PackagedToolchain):
+    """It writes models, where onnxruntime runs them."""
+
     id, requirement, package = "onnx", "onnx>=1.24", "onnx"
 
 
@@ -32,8 +34,8 @@ def _graph(request: Request) -> Model:
 
 def _written(model: Model) -> Artifacts:
     """The IR is for launches on another grid, whose model is made only once one needs it."""
-    _Writer().require_toolchain()
-    with importing(_Writer.package):
+    _OnnxPackage().require_toolchain()
+    with importing(_OnnxPackage.package):
         from lanewise.backends.onnx.writer import serialised
 
     contents = {
@@ -41,7 +43,9 @@ def _written(model: Model) -> Artifacts:
         ".json": msgspec.json.encode(model.manifest),
         ".ir.json": dump_ir(model.kernel),
     }
-    return Artifacts("onnx", tuple(starmap(Artifact, contents.items())), (_Writer.requirement, OnnxBackend.requirement))
+    return Artifacts(
+        "onnx", tuple(starmap(Artifact, contents.items())), (_OnnxPackage.requirement, OnnxBackend.requirement)
+    )
 
 
 def _shown(artifacts: Artifacts) -> str:
@@ -70,7 +74,7 @@ class OnnxBackend(PackagedToolchain):
 
     def require_toolchain(self) -> None:
         super().require_toolchain()
-        _Writer().require_toolchain()
+        _OnnxPackage().require_toolchain()
 
     def connect(self, device: Device) -> Connection:
         if device != HOST:

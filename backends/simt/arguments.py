@@ -66,7 +66,7 @@ class Arguments:
 
     def parameters(self, body: code.Body) -> tuple[Parameter, ...]:
         """Those that every launch passes, and then the others that this body uses."""
-        used = {each for statement in code.walk(body) for each in code.inputs(statement)}
+        used = set(code.uses(body))
         log = Parameter(Argument("log", DType.UINT32, "log"), self.log)
         every = (*self._pointers, *(Parameter(*pair) for pair in self._values.values()), log)
         return tuple(each for each in every if each.argument.origin in _ALWAYS_PASSED or each.value in used)

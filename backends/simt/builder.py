@@ -28,7 +28,7 @@ class Library:
         self.routines = routines
         self.functions: dict[Hashable, Function] = {}
         self.names: dict[int, str] = {}
-        self.ids = count()
+        self.ids: Iterator[int] = count()
 
 
 class Builder:

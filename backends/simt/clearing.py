@@ -11,7 +11,7 @@ from lanewise.backends.simt.builder import Builder
 from lanewise.backends.simt.code import Body
 from lanewise.backends.simt.numbers import I32
 from lanewise.core.graphs import reachable
-from lanewise.core.ir import Const
+from lanewise.core.ir import Const, Var
 
 
 def clear(b: Builder, body: Body) -> None:
@@ -20,11 +20,14 @@ def clear(b: Builder, body: Body) -> None:
     start: Body = []
     allocated = dict.fromkeys(each.memory for each in code.walk(body) if isinstance(each, code.Allocate))
     for array in filter(steering.__contains__, allocated):
-        zeroing = code.Write(array, place := b.fresh(I32), Const.of(array.dtype.computed, 0))
-        start += [code.Allocate(array), code.Loop([zeroing], place, Const.of(I32, array.size))]
+        start += [code.Allocate(array), zeroing(array, b.fresh(I32))]
     for block in code.blocks_in(body):
         block[:] = [each for each in block if not (isinstance(each, code.Allocate) and each.memory in steering)]
     body[:0] = start
+
+
+def zeroing(array: code.Memory, index: Var) -> code.Loop:
+    return code.Loop([code.Write(array, index, Const.of(array.dtype.computed, 0))], index, Const.of(I32, array.size))
 
 
 def _steering(body: Body) -> set[object]:

@@ -8,6 +8,7 @@ warps. All its threads come to each `Barrier` and `Vote`, and all of a warp's to
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate, count
 from typing import Literal, assert_never
 
 from msgspec import Struct
@@ -199,6 +200,24 @@ class Module(Node, frozen=True, eq=False):
     body: Body
     names: dict[int, str]
 
+    @property
+    def shared_offsets(self) -> dict[Memory, int]:
+        """Where each shared array starts, in bytes, if they lie one after another."""
+        starts = accumulate((memory.bytes for memory in self.shared), initial=0)
+        return dict(zip(self.shared, starts, strict=False))
+
+    def unused_ids(self) -> Iterator[int]:
+        """For the values that a pass adds. Every parameter has a name, so `names` covers those."""
+        statements = (each for body in (self.body, *(x.body for x in self.functions)) for each in walk(body))
+        defined = (var.id for statement in statements if (var := _defined(statement)))
+        return count(1 + max([0, *self.names, *defined]))
+
+
+def _defined(statement: Statement) -> Var | None:
+    if isinstance(statement, Loop):
+        return statement.index
+    return statement.result if isinstance(statement, Definition) else None
+
 
 def nested(statement: Statement) -> tuple[Body, ...]:
     if isinstance(statement, If):
@@ -218,6 +237,16 @@ def walk(body: Body) -> Iterator[Statement]:
 def blocks_in(body: Body) -> list[Body]:
     """It, and all those nested in it."""
     return [body, *(inner for statement in walk(body) for inner in nested(statement))]
+
+
+def assigned(body: Body) -> list[Var]:
+    """The variable of each assignment in it."""
+    return [statement.variable for statement in walk(body) if isinstance(statement, Assign)]
+
+
+def uses(body: Body) -> list[Operand | Memory | Function]:
+    """The `inputs` of every statement in it."""
+    return [each for statement in walk(body) for each in inputs(statement)]
 
 
 def inputs(statement: Statement) -> tuple[Operand | Memory | Function, ...]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from lanewise.backends.simt import code
 from lanewise.backends.simt.builder import Builder, Library
 from lanewise.backends.simt.code import Body, Let
-from lanewise.backends.spirv.rewriting import assigned, library_for, rewrite
+from lanewise.backends.spirv.rewriting import library_for, rewrite
 from lanewise.core.ir import Operand
 
 
@@ -22,9 +22,8 @@ def fuse(module: code.Module) -> None:
 
 
 def _fuse(library: Library, body: Body, results: Iterable[Operand]) -> None:
-    statements, variables = list(code.walk(body)), assigned(body)
-    uses = Counter([*results, *(each for statement in statements for each in code.inputs(statement))])
-    lets = [each for each in statements if isinstance(each, Let) and each.result.dtype.is_float]
+    variables, uses = set(code.assigned(body)), Counter([*results, *code.uses(body)])
+    lets = [each for each in code.walk(body) if isinstance(each, Let) and each.result.dtype.is_float]
     products: dict[Operand, Let] = {let.result: let for let in lets if let.op == "mul" and uses[let.result] == 1}
     sums = {let: products[x] for let in lets if let.op in ("add", "sub") for x in let.operands if x in products}
     # A variable may have changed by the time of the sum, so a factor is a copy of it.

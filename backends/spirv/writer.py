@@ -8,7 +8,6 @@ from lanewise.backends.simt.code import Body, Function, Memory
 from lanewise.backends.simt.numbers import U32
 from lanewise.backends.spirv.assembly import Instruction, Token
 from lanewise.backends.spirv.declarations import STORAGE, Declarations
-from lanewise.backends.spirv.rewriting import assigned
 from lanewise.backends.spirv.target import ATOMICS, INSTRUCTIONS, LOOSE, SAME
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import Const, Operand, Var
@@ -44,7 +43,7 @@ class _Writer:
 
     def __init__(self, d: Declarations, ids: dict[Memory | Function, str], names: dict[int, str], body: Body) -> None:
         self._d, self._ids, self._names, self._body = d, ids, names, body
-        self._variables = assigned(body)
+        self._variables = set(code.assigned(body))
         self._values: dict[Var, str] = {}  # for one of the variables, its pointer
         self._locals: list[Instruction] = []
         self._code: list[Instruction] = []

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.nvidia import MOST_ALTERNATIVES
 from lanewise.backends.triton import spelling
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
@@ -18,8 +19,6 @@ from lanewise.core.plugins.contract import Artifacts, Capabilities, Connection
 
 if TYPE_CHECKING:
     from lanewise.backends.triton.tiling import Schedule
-
-_MOST_ALTERNATIVES = 24
 
 
 def _likeliest(request: Request, count: int) -> list[tuple[Schedule, bool]]:
@@ -67,7 +66,7 @@ class TritonBackend(PackagedToolchain):
         return artifacts_from(_PASSES, Request(kernel, specialisation))
 
     def alternatives(self, kernel: CheckedKernel, specialisation: Specialisation) -> Sequence[Artifacts]:
-        return list(dict.fromkeys(map(_printed, _likeliest(Request(kernel, specialisation), _MOST_ALTERNATIVES))))
+        return list(dict.fromkeys(map(_printed, _likeliest(Request(kernel, specialisation), MOST_ALTERNATIVES))))
 
     def connect(self, device: Device) -> Connection:
         from lanewise.backends.nvidia.connection import NvidiaConnection

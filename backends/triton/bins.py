@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from lanewise.backends.triton import atomics
 from lanewise.backends.triton.arenas import Arena
-from lanewise.backends.triton.frame import Signature
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.spelling import bits_dtype
 from lanewise.backends.triton.tiling import BINS
 from lanewise.backends.triton.writer import Tile, Writer, constant

@@ -7,10 +7,11 @@ from functools import partial, reduce
 from lanewise.backends.triton import atomics, direct
 from lanewise.backends.triton.arenas import Arena
 from lanewise.backends.triton.barriers import Barriers
-from lanewise.backends.triton.frame import Lanes, Signature
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.private import Slots, Variables
 from lanewise.backends.triton.reporting import Reporter
 from lanewise.backends.triton.rereading import Rereading
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.spelling import type_name
 from lanewise.backends.triton.values import Values
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
-from lanewise.backends.triton.frame import Lanes
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.values import Values
 from lanewise.backends.triton.writer import TRUE, Tile, Writer, constant
 from lanewise.core import ir

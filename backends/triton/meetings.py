@@ -3,7 +3,7 @@
 import math
 
 from lanewise.backends.triton.barriers import Barriers
-from lanewise.backends.triton.frame import Lanes
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.reporting import Reporter
 from lanewise.backends.triton.values import Values
 from lanewise.backends.triton.writer import Tile, Writer, constant, reduction

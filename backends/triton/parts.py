@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import reduce
 
 from lanewise.backends.triton.effects import EffectPrinter
-from lanewise.backends.triton.frame import Signature
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.spelling import type_name
 from lanewise.backends.triton.sweeps import SweepPrinter
 from lanewise.backends.triton.tiling import PARTS

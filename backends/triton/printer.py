@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from lanewise.backends.triton.arenas import Arena
 from lanewise.backends.triton.bins import privatising
 from lanewise.backends.triton.effects import EffectPrinter
-from lanewise.backends.triton.frame import Lanes, Signature
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.loops import LoopPrinter
 from lanewise.backends.triton.meetings import MeetingPrinter
 from lanewise.backends.triton.operations import OperationPrinter
 from lanewise.backends.triton.parts import PartsPrinter, phases_of
 from lanewise.backends.triton.prelude import module_text
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.sweeps import SweepPrinter
 from lanewise.backends.triton.tiling import Schedule
 from lanewise.backends.triton.values import Values

@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from functools import reduce
 
 from lanewise.backends.triton import direct
-from lanewise.backends.triton.frame import Lanes, Signature
+from lanewise.backends.triton.lanes import Lanes
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.spelling import bits_dtype
 from lanewise.backends.triton.writer import TRUE, Tile, Writer, constant
 from lanewise.core import ir

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from lanewise.backends.triton.frame import Lanes, divided_up
+from lanewise.backends.triton.lanes import Lanes, tiles_in
 from lanewise.backends.triton.loops import LoopPrinter
 from lanewise.backends.triton.tiling import Schedule
 from lanewise.backends.triton.totals import State, Total, totals_of
@@ -140,7 +140,7 @@ class SweepPrinter:
     def _share(self, tiles: Tile, part: Tile, unit: int) -> tuple[Tile, Tile]:
         """A part's first tile, and how many it has. No part is empty, unless there are more parts than units."""
         writer, parts = self._writer, self._writer.tiling.parts
-        units, part = writer.named("units", divided_up(tiles, unit).to(DType.INT64)), part.to(DType.INT64)
+        units, part = writer.named("units", tiles_in(tiles, unit).to(DType.INT64)), part.to(DType.INT64)
 
         def boundary(name: str, before: Tile) -> Tile:
             text = f"tl.minimum({before.atom} * {units.text} // {parts} * {unit}, {tiles.text})"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from lanewise.backends.triton.frame import Lanes
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.spelling import bits_dtype, type_name
 from lanewise.backends.triton.values import Values
 from lanewise.backends.triton.writer import Tile, Writer, constant

@@ -100,6 +100,14 @@ class Manifest(Struct, frozen=True):
     def threads(self) -> int:
         return ir.WARP * self.warps
 
+    @property
+    def has_log(self) -> bool:
+        return any(argument.origin == "log" for argument in self.arguments)
+
+    @property
+    def prints(self) -> bool:
+        return any(isinstance(site, ir.Print) for site in self.sites)
+
     def tiles(self, grid: Sequence[int]) -> int:
         return math.prod(divided_up(size, tile) for size, tile in zip(grid, self.tile, strict=True))
 

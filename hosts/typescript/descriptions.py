@@ -61,8 +61,8 @@ def description(export: Export) -> dict[str, Any]:
         "threads": manifest.threads,
         "sharedBytes": manifest.shared_bytes,
         "mostAcross": manifest.most_across,
-        "hasLog": any(each.origin == "log" for each in manifest.arguments),
-        "prints": any(isinstance(site, ir.Print) for site in manifest.sites),
+        "hasLog": manifest.has_log,
+        "prints": manifest.prints,
         "reports": [*map(_plain, sites.reports_of(manifest))],
         "source": source.splitlines(),
     }

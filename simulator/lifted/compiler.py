@@ -11,7 +11,6 @@ from lanewise.core.ir import Operand, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Axes, Body, Carried, Choice, Effect, Meet, Program, Reduction, Repeat, Step, Sweep
 from lanewise.core.lift.phases import fenced_sites
-from lanewise.core.ops import OPS
 from lanewise.simulator.checks.exits import Exit, exit_of, written_in_common
 from lanewise.simulator.checks.monitor import Checks
 from lanewise.simulator.lifetimes import Usage, lifetimes, variables
@@ -27,7 +26,7 @@ from lanewise.simulator.lifted.tiling import is_small, packed_axes
 from lanewise.simulator.lifted.totals import Pick, Total
 from lanewise.simulator.memory import Memory, packed_strides
 from lanewise.simulator.settings import Settings
-from lanewise.simulator.spellings import UFUNCS, Values, numpy_dtype, scalar
+from lanewise.simulator.spellings import UFUNCS, Values, identity, numpy_dtype, scalar
 
 _Nested = Sweep | Repeat | guards.Guarded
 
@@ -229,12 +228,10 @@ class Code:
 
     def _total(self, reduction: Reduction) -> Total:
         dtype, parts = reduction.result.dtype, self._all(reduction.factors or (reduction.term,))
-        identity = scalar(dtype, OPS[reduction.op].identity_of(dtype))
-        return Total(self._slot(reduction.result), UFUNCS[reduction.op], identity, parts)
+        return Total(self._slot(reduction.result), UFUNCS[reduction.op], identity(reduction.op, dtype), parts)
 
     def _pick(self, choice: Choice, index: Var) -> Pick:
-        dtype, leader = choice.key.dtype, self.ledger.spare_slot()
-        worst = scalar(dtype, OPS[choice.op].identity_of(dtype))
+        leader, worst = self.ledger.spare_slot(), identity(choice.op, choice.key.dtype)
         kept = tuple((self._slot(result), self._slot(value)) for result, value in ((choice.place, index), *choice.kept))
         nothing = (scalar(index.dtype, -1), *(scalar(result.dtype, 0) for result, _ in choice.kept))
         key, mask = self._slot(choice.key), self._all(choice.mask)

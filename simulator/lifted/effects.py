@@ -11,7 +11,6 @@ from lanewise.core import ir
 from lanewise.core.launch import reports
 from lanewise.core.lift.dependences import why_unmerged
 from lanewise.core.lift.form import Effect
-from lanewise.core.ops import OPS
 from lanewise.simulator import atomics
 from lanewise.simulator.lifted import places
 from lanewise.simulator.lifted.affine import Shape, bounds, dense
@@ -19,7 +18,7 @@ from lanewise.simulator.lifted.masks import Terms, any_lane, conjunction, joint_
 from lanewise.simulator.lifted.places import Index
 from lanewise.simulator.lifted.tile import Tile
 from lanewise.simulator.memory import Memory, outside, within
-from lanewise.simulator.spellings import UFUNCS, Values, bits_of, scalar
+from lanewise.simulator.spellings import UFUNCS, Values, bits_of, identity
 
 
 def performer(effect: Effect, *, exact: bool, invariant: bool, borrowed: bool, own: bool) -> Callable[..., Values]:
@@ -95,12 +94,9 @@ def _combine_and_update(access: ir.Atomic, tile: Tile, terms: Terms, index: Inde
     targets = joint_shape(len(tile.shape), where)
     shared = tuple(dimension for dimension, extent in enumerate(tile.shape) if extent > targets[dimension])
     if shared:
-        identity, mask = (
-            scalar(access.result.dtype, OPS[access.op].identity_of(access.result.dtype)),
-            conjunction(terms),
-        )
-        value = np.broadcast_to(np.where(mask, value, identity) if terms else value, tile.shape)
-        value = UFUNCS[access.op].reduce(value, shared, value.dtype, keepdims=True, initial=identity)
+        neutral, mask = identity(access.op, access.result.dtype), conjunction(terms)
+        value = np.broadcast_to(np.where(mask, value, neutral) if terms else value, tile.shape)
+        value = UFUNCS[access.op].reduce(value, shared, value.dtype, keepdims=True, initial=neutral)
         terms = [mask.any(shared, keepdims=True)] if terms else []
     _update_lanes(access, tile, targets, terms, [where, value])
 

@@ -6,8 +6,8 @@ from lanewise.core import ir
 from lanewise.core.ir import Const, Var
 from lanewise.core.lift import form
 from lanewise.core.lift.builder import Variables
-from lanewise.core.lift.form import Program, Reduction, Repeat, Step, Sweep
-from lanewise.core.lift.rewriting import without_dead_steps
+from lanewise.core.lift.form import Program, Reduction, Step, Sweep
+from lanewise.core.lift.rewriting import with_sweeps_rewritten, without_dead_steps
 
 
 def with_vector_products(program: Program) -> Program:
@@ -32,12 +32,9 @@ def with_vector_products(program: Program) -> Program:
                     return replace(reduction, factors=(vector, other))
         return reduction
 
-    def rewritten(step: Step) -> Step:
-        if not isinstance(step, Sweep | Repeat):
-            return step
-        body = list(map(rewritten, step.body))
-        if isinstance(step, Sweep):
-            step = replace(step, reductions=tuple([contracted(each, step.axis, body) for each in step.reductions]))
-        return replace(step, body=tuple(body))
+    def rewritten(sweep: Sweep) -> list[Step]:
+        body = list(sweep.body)
+        reductions = tuple(contracted(each, sweep.axis, body) for each in sweep.reductions)
+        return [replace(sweep, body=tuple(body), reductions=reductions)]
 
-    return replace(program, body=without_dead_steps(tuple(map(rewritten, program.body)), set()))
+    return replace(program, body=without_dead_steps(with_sweeps_rewritten(program.body, rewritten), set()))

@@ -23,10 +23,8 @@ class Total(Struct, frozen=True):
 
     def add_chunk(self, tile: Tile, dimension: int, *, is_last: bool) -> None:
         values, dtype = tile.values, self.identity.dtype
-        parts, so_far = (
-            [_spanning(dense(values[slot]), tile.shape, dimension) for slot in self.parts],
-            values[self.result],
-        )
+        parts = [_spanning(dense(values[slot]), tile.shape, dimension) for slot in self.parts]
+        so_far = values[self.result]
         if len(parts) == 2:
             found = contract(parts[0], parts[1], dimension, dtype)
         elif tile.shape[dimension] > 1:

@@ -29,8 +29,7 @@ class Steering:
         return isinstance(statement, ir.If | ir.Loop) or any(result in self for result in ir.results(statement))
 
     def may_skip_iterations(self, loop: ir.Loop) -> bool:
-        writes = (s for s in ir.walk(loop.body) if isinstance(s, ir.Store | ir.Atomic))
-        return loop.until is None and not any(var in self for var in loop.carried) and not any(map(self.needs, writes))
+        return loop.until is None and self._nodes.isdisjoint([*loop.carried, *ir.written_arrays(loop.body)])
 
 
 def _decisions(statement: ir.Statement, private: set[str]) -> tuple[ir.Operand, ...]:

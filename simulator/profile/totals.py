@@ -23,13 +23,7 @@ def blocks_in(block: ir.Block) -> Iterator[ir.Block]:
     """The block itself, and all that are nested in it."""
     yield block
     for statement in ir.walk(block):
-        yield from _arms(statement)
-
-
-def _arms(statement: ir.Statement) -> tuple[ir.Block, ...]:
-    if isinstance(statement, ir.If):
-        return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, ir.Loop) else ()
+        yield from ir.nested(statement)
 
 
 def operations(kernel: ir.Kernel, tally: Tally, matrix_loops: Set[Span]) -> tuple[Operations, ...]:
@@ -98,13 +92,13 @@ def branches(kernel: ir.Kernel, tally: Tally) -> tuple[Branch, ...]:
     makers = {var: s.span for s in ir.walk(kernel.body) for var in ir.results(s) if var.id not in kernel.names}
     work: dict[int, int] = {}  # the statements that warps run in each block, and in those within it
     for block in reversed(list(blocks_in(kernel.body))):
-        inner = sum(work[id(arm)] for statement in block.statements for arm in _arms(statement))
+        inner = sum(work[id(arm)] for statement in block.statements for arm in ir.nested(statement))
         work[id(block)] = tally.visits[id(block)].warps * len(block.statements) + inner
 
     copies: dict[tuple[Span, Span, str], Branch] = {}
     for block in blocks_in(kernel.body):
         for statement in block.statements:
-            visits = [(tally.visits[id(arm)], work[id(arm)]) for arm in _arms(statement)]
+            visits = [(tally.visits[id(arm)], work[id(arm)]) for arm in ir.nested(statement)]
             if not (entries := sum(arm.warps for arm, _ in visits)):
                 continue
             lost = sum(inside * arm.idle / (arm.idle + arm.threads) for arm, inside in visits if arm.warps)
