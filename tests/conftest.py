@@ -31,6 +31,13 @@ def own_disk_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def patched_tests_compile_afresh(request):
+    """A kernel keeps what was compiled from it, which would hide a patch from its test, or carry it into the next."""
+    if "monkeypatch" in request.fixturenames:
+        request.getfixturevalue("monkeypatch").setattr("lanewise.core.plugins.registry.revision", object)
+
+
 @pytest.fixture
 def without_gpu():
     if not needs.missing_gpu():
