@@ -64,10 +64,10 @@ def result_of(script):
     return json.loads(run("node", "--input-type=module", "--eval", module, cwd=ROOT))
 
 
-def in_browser(folder, expression):
-    """The value of an expression, in which `page` is Playwright's handle on the folder's index.html."""
+def in_browser(folder, expression, page="index.html"):
+    """The value of an expression, in which `page` is Playwright's handle on a page of the folder."""
     installed("playwright-core")
-    arguments = json.dumps([shutil.which("chromium"), str(folder), "index.html"])
+    arguments = json.dumps([shutil.which("chromium"), str(folder), page])
     return result_of(f"""
         import {{ browse }} from "{FIXTURES.as_uri()}/browsing.mjs";
         const result = await browse(...{arguments}, (page) => {expression});
