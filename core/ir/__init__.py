@@ -385,6 +385,10 @@ class Kernel(Node, frozen=True):
 
         return kernel_text(self)
 
+    def _repr_mimebundle_(self, **wishes: object) -> dict[str, str]:
+        """What a notebook shows."""
+        return {"text/plain": str(self)}
+
 
 def nested(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, If):

@@ -48,6 +48,7 @@ def compile_definition(
     definition.require_sound()
     integers, traced = definition.checked_meta(meta), checked_trace(trace)
     general = specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, options)
+    backend_id = str.__str__(backend_id)  # it may be of a subclass, which the disk cache cannot encode
     settings = Settings(backend_id, integers, exact, traced, dict(general.options))
     key = backend_id, registry.revision(), general, frozenset(integers.items()), traced
     return definition.compiled.get(key, lambda: _compiled(definition, settings))

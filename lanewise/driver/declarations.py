@@ -14,11 +14,13 @@ from importlib.util import resolve_name
 from types import FunctionType
 from typing import Any
 
+from lanewise.driver.cells import cells_of, home_of
 from lanewise.driver.host_syntax import Function, blocks_around, in_scope, tree_of
 
 Namespace = dict[str, Any]
 
 _MAX_IMPORTS = 64
+_MAX_CELLS = 1 << 12
 _UNANNOTATED = {*sys.stdlib_module_names, "numpy"}
 """These give no constant a dtype, and reading their sources would take longer than compiling does."""
 
@@ -66,7 +68,7 @@ def global_annotation(namespace: Namespace, name: str) -> object:
         with suppress(Exception):
             written = (namespace.get("__annotations__") or namespace["__annotate__"](1))[name]
             return eval(written, namespace) if isinstance(written, str) else written
-        scope = _scope_of(tree_of(_lines_of(namespace)))
+        scope = _scope_that_binds(name, namespace)
         origins = list(scope.origins(name, namespace))
         # Where several statements bind the name, as in `try` and `except`, the one that gave its value counts.
         if len(origins) > 1 or name in scope.assigned:
@@ -80,7 +82,7 @@ def global_annotation(namespace: Namespace, name: str) -> object:
 def closure_annotation(function: FunctionType, name: str, locals_around: Callable[[Set[str]], Namespace]) -> object:
     """`locals_around` gives those of some names that are variables of the enclosing functions."""
     code, namespace = function.__code__, function.__globals__
-    blocks = blocks_around(linecache.getlines(code.co_filename), code.co_firstlineno)
+    blocks = blocks_around(home_of(code, namespace).lines, code.co_firstlineno)
     for scope in reversed([_scope_of(block) for block in blocks if isinstance(block, Function)]):
         if written := scope.annotations.get(name):
             text = str(written.value) if isinstance(written, ast.Constant) else ast.unparse(written)
@@ -92,6 +94,18 @@ def closure_annotation(function: FunctionType, name: str, locals_around: Callabl
         if name in scope.assigned:
             break
     return None
+
+
+def _scope_that_binds(name: str, namespace: Namespace) -> _Scope:
+    """In a notebook, that is the latest cell to do so."""
+    cells = (_scope_of_cell(tuple(cell.lines)) for cell in cells_of(namespace))
+    binding = (cell for cell in cells if name in cell.assigned or any(cell.origins(name, namespace)))
+    return next(binding, None) or _scope_of(tree_of(_lines_of(namespace)))
+
+
+@lru_cache(maxsize=_MAX_CELLS)
+def _scope_of_cell(lines: Sequence[str]) -> _Scope:
+    return _Scope(tree_of(lines))
 
 
 def _lines_of(namespace: Namespace) -> Sequence[str]:

@@ -1,12 +1,18 @@
 """The syntax of the running program, for what its objects do not tell."""
 
 import ast
+import re
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 Loop = ast.For | ast.AsyncFor | ast.While
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_QUIET_FILE = "<lanewise: read again>"
+_lock = threading.RLock()
 
 
 class _Lines:
@@ -29,11 +35,18 @@ def tree_of(lines: Sequence[str]) -> ast.Module:
 
 @lru_cache(maxsize=8)
 def _parsed(source: _Lines) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the interpreter has given them already
-            return ast.parse("".join(source.lines))
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+    tree = compiled_quietly("".join(source.lines), ast.PyCF_ONLY_AST)
+    return tree if isinstance(tree, ast.Module) else ast.Module([], [])
+
+
+def compiled_quietly(text: str, flags: int) -> object:
+    """Without the warnings that the interpreter has given already. None if the text is not Python."""
+    # Python's syntax trees are not safe to make in two threads at once before 3.11.5.
+    with _lock, suppress(SyntaxError, ValueError, RecursionError):
+        # `catch_warnings` would silence other threads too, and for good if one of them used it at the same time.
+        warnings.filterwarnings("ignore", module=re.escape(_QUIET_FILE))
+        return compile(text, _QUIET_FILE, "exec", flags, dont_inherit=True)
+    return None
 
 
 def blocks_around(lines: Sequence[str], number: int) -> Iterator[ast.stmt]:

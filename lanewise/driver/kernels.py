@@ -88,6 +88,11 @@ class Kernel(Marked):
             chosen[variable] = dtype_named(getattr(dtype, "__name__", dtype))
         return definition.specialise(chosen, meta or {}, checked_trace(trace))
 
+    def _repr_mimebundle_(self, **wishes: object) -> dict[str, str]:
+        from lanewise.driver.display import shown_kernel
+
+        return shown_kernel(self)
+
     def __call__(self, /, *arguments: object, **keywords: object) -> NoReturn:
         raise Error(
             f'{self.name} is a kernel, so compile it for a backend first: {self.name}.compile("simulator")(...)'

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import linecache
 import re
 import sys
 import threading
@@ -20,6 +19,7 @@ from lanewise.core.diagnostics import diagnose
 from lanewise.core.errors import CompileError, Error
 from lanewise.core.source import Source, Span
 from lanewise.driver.captures import Capture, annotated, capture, capture_global
+from lanewise.driver.cells import cell_of, home_of
 from lanewise.driver.declarations import closure_annotation
 from lanewise.driver.loops import Place, varying_names
 from lanewise.driver.sources import printable
@@ -44,7 +44,6 @@ class LiveFunction:
             raise Error(f"only a function made by `def` can be marked, and {function!r} is not one")
         code = function.__code__
         self.name = code.co_name
-        self.path = code.co_filename
         self.marker = marker
         self.block = None if block is None else capture(block)
         self.source = _source_of(function)
@@ -53,9 +52,7 @@ class LiveFunction:
         self._names = frozenset(_IDENTIFIER.findall(unicodedata.normalize("NFKC", self.source.text))) - {self.name}
 
         frames = [frame for frame in _stack() if frame.f_globals is self._globals]
-        self._places = tuple(
-            Place(linecache.getlines(frame.f_code.co_filename), frame.f_lineno or 0) for frame in frames
-        )
+        self._places = tuple(Place(home_of(frame.f_code, self._globals).lines, frame.f_lineno or 0) for frame in frames)
         around = partial(_enclosing_locals, frames, code)
         self._locals = {name: capture(value) for name, value in around(self._names - self._cells.keys()).items()}
         self._annotations = {name: closure_annotation(function, name, around) for name in self._cells}
@@ -102,20 +99,28 @@ class LiveFunction:
 
 def _source_of(function: FunctionType) -> Source:
     code = function.__code__
-    # Given only code, `inspect` searches all of `sys.modules` for its module. A copy has no `__wrapped__` to follow.
-    is_from_its_module = function.__globals__.get("__file__") == code.co_filename
-    subject = FunctionType(code, function.__globals__, closure=function.__closure__) if is_from_its_module else code
     with suppress(OSError, SyntaxError, TokenError):
-        lines, first_line = inspect.getsourcelines(subject)
-        text = "".join(lines)
+        source = _written_source(function)
         # Generated code may claim the name of a file that holds something else.
         heading = "lambda" if code.co_name == "<lambda>" else rf"\bdef[\s\\]+{re.escape(code.co_name)}\b"
-        if re.search(heading, unicodedata.normalize("NFKC", text)):
-            return Source(printable(code.co_filename), text, first_line)
+        if re.search(heading, unicodedata.normalize("NFKC", source.text)):
+            return source
     span = Span(code.co_filename, code.co_firstlineno, 1, code.co_firstlineno, 1)
     message = f"the source of `{code.co_name}` cannot be found, as happens with exec and in a plain REPL"
     help = 'Define it in a file or a notebook, or pass its text to lanewise.parse(text, language="python").'
     raise CompileError([diagnose(Problem.UNREADABLE_SOURCE, span, message, help)])
+
+
+def _written_source(function: FunctionType) -> Source:
+    code = function.__code__
+    if cell := cell_of(code, function.__globals__):
+        lines = inspect.getblock(list(cell.lines[code.co_firstlineno - 1 :]))
+        return Source(cell.name, "".join(lines), code.co_firstlineno + cell.skipped)
+    # Given only code, `inspect` searches all of `sys.modules` for its module. A copy has no `__wrapped__` to follow.
+    is_from_its_module = function.__globals__.get("__file__") == code.co_filename
+    subject = FunctionType(code, function.__globals__, closure=function.__closure__) if is_from_its_module else code
+    lines, first_line = inspect.getsourcelines(subject)
+    return Source(printable(code.co_filename), "".join(lines), first_line)
 
 
 def _stack() -> Iterator[FrameType]:

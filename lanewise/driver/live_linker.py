@@ -39,7 +39,7 @@ class LiveLinker:
     """Gives each live function and module one unit, so that a cycle of calls is seen to be one."""
 
     def __init__(self, root: LiveFunction) -> None:
-        self._linker = Linker(Path(root.path))
+        self._linker = Linker(Path(root.source.file))
         self._units: dict[object, Unit] = {}
         self._premises: list[Callable[[], bool]] = []
 

@@ -20,13 +20,24 @@ _VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 _Anchors = Mapping[tuple[str, int], str]
 
 
-def page(report: Report) -> str:
+def framed(report: Report) -> str:
+    """The page as part of another, such as a notebook. The frame keeps their styles apart."""
+    # With no base of its own, a link to a line would load the notebook into the frame.
+    inner = page(report, tag("base", href="about:srcdoc"))
+    style = "width: 100%; height: 40rem; border: 0; resize: vertical"
+    frame = tag("iframe", title=f"Profile of {report.kernel}", sandbox="", style=style)
+    frame.set("srcdoc", inner)
+    return tostring(frame, "unicode", "html")
+
+
+def page(report: Report, base: Element | None = None) -> str:
     anchors = {(line.file, line.number): f"line-{place}" for place, line in enumerate(report.lines)}
     style = Element("style")
     style.text = files("lanewise.profiling").joinpath("page.css").read_text(encoding="utf-8")
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
+        base,
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'"),
         tag("title", f"Profile of {report.kernel}"),

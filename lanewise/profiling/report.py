@@ -70,6 +70,11 @@ class Report(Struct, frozen=True):
 
         return page(self)
 
+    def _repr_mimebundle_(self, **wishes: object) -> dict[str, str]:
+        from lanewise.profiling.page import framed
+
+        return {"text/plain": str(self), "text/html": framed(self)}
+
     def __str__(self) -> str:
         from lanewise.profiling.text import text
 
