@@ -82,6 +82,10 @@ class Refusal(Struct, frozen=True):
     help: str | None = None
 
 
+def unsupported(message: str, help: str) -> Refusal:
+    return Refusal(Problem.UNSUPPORTED_SYNTAX, message, help)
+
+
 Meaning = Role | Builtin | Value | Scalar | Refusal
 
 

@@ -43,6 +43,12 @@ Term = (
 )
 
 
+def union_of(span: Span, *sides: Term) -> Union:
+    """A side that is a union gives its own members."""
+    members = (member for side in sides for member in (side.arguments if isinstance(side, Union) else [side]))
+    return Union(span, tuple(members))
+
+
 class TypeAlias(Struct, frozen=True):
     """`parameters` maps each type parameter, in order, to what it is when no argument is given."""
 

@@ -10,7 +10,7 @@ from lanewise.frontends.library import ALLOCATES, Refusal
 from lanewise.frontends.python.expressions import numeral
 from lanewise.frontends.python.parsing import bare, dotted, identifier
 from lanewise.frontends.syntax import parse, parts
-from lanewise.frontends.terms import Items, Name, Term, Union, Unusable
+from lanewise.frontends.terms import Items, Name, Term, Unusable, union_of
 from lanewise.frontends.types import NOT_A_TYPE, choices_of
 
 _BAD_STRING = Refusal(Problem.SYNTAX, "this string does not hold a type")
@@ -33,9 +33,7 @@ def term(context: Context, node: Node) -> Term:
         case "tuple", items:
             return Items(span, tuple(term(context, each) for each in items))
         case "union_type" | "binary_operator", [left, right] if node.children[1].type == "|":
-            sides = [term(context, left), term(context, right)]
-            members = (member for side in sides for member in (side.arguments if isinstance(side, Union) else [side]))
-            return Union(span, tuple(members))
+            return union_of(span, term(context, left), term(context, right))
         case "integer", _:
             return numeral(context, node)
         case "string", _:

@@ -10,7 +10,7 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import did_you_mean
 from lanewise.frontends import library
 from lanewise.frontends.context import Context, depth_limited
-from lanewise.frontends.library import Refusal, Role, Scalar
+from lanewise.frontends.library import Refusal, Role, Scalar, unsupported
 from lanewise.frontends.operators import Operand, Operation, regroup, run_of
 from lanewise.frontends.python.parsing import SEQUENCES, bare, dotted, identifier
 from lanewise.frontends.python.spellings import BINARY, COMPARISONS, RANKS, UNARY
@@ -36,13 +36,9 @@ _NUMERAL = re.compile(
 _SPECIAL_FLOAT = re.compile(r"\s*([-+]?)(inf|nan)(?:(?<=inf)inity)?\s*", re.IGNORECASE | re.ASCII)
 
 
-def _unsupported(message: str, help: str) -> Refusal:
-    return Refusal(Problem.UNSUPPORTED_SYNTAX, message, help)
-
-
-_UNPACKING = _unsupported("a kernel cannot unpack with `*`", "Write each item out.")
+_UNPACKING = unsupported("a kernel cannot unpack with `*`", "Write each item out.")
 _INVALID = Refusal(Problem.SYNTAX, "`{name}` is not valid here")
-MATRIX_PRODUCT = _unsupported("a kernel works on elements, so it has no `@`", "Sum the products in a loop.")
+MATRIX_PRODUCT = unsupported("a kernel works on elements, so it has no `@`", "Sum the products in a loop.")
 _REFUSALS = {
     "list": Refusal(Problem.ALLOCATION, "a list needs allocated memory", "Use a tuple, or gpu.local for an array."),
     **dict.fromkeys(
@@ -55,13 +51,13 @@ _REFUSALS = {
     **dict.fromkeys(("list_splat", "dictionary_splat", "list_splat_pattern", "parenthesized_list_splat"), _UNPACKING),
     "lambda": Refusal(Problem.CLOSURE, "a kernel cannot make a `lambda`"),
     "none": Refusal(Problem.OBJECT, "a kernel has no `None`", "Use a number such as -1, or a flag."),
-    "slice": _unsupported("a kernel cannot slice", "Index single elements, or take a row with `t[i]`."),
-    "ellipsis": _unsupported("`...` is not a value in a kernel", "Give one index for each dimension."),
-    "named_expression": _unsupported("a kernel cannot assign with `:=`", "Assign in a statement of its own."),
+    "slice": unsupported("a kernel cannot slice", "Index single elements, or take a row with `t[i]`."),
+    "ellipsis": unsupported("`...` is not a value in a kernel", "Give one index for each dimension."),
+    "named_expression": unsupported("a kernel cannot assign with `:=`", "Assign in a statement of its own."),
 }
 _COMPARISON_REFUSALS = {
-    **dict.fromkeys(("is", "is not"), _unsupported("a kernel's values have no identity", "Use `==` or `!=`.")),
-    **dict.fromkeys(("in", "not in"), _unsupported("`in` cannot be part of a chain", "Join the tests with `and`.")),
+    **dict.fromkeys(("is", "is not"), unsupported("a kernel's values have no identity", "Use `==` or `!=`.")),
+    **dict.fromkeys(("in", "not in"), unsupported("`in` cannot be part of a chain", "Join the tests with `and`.")),
     "<>": Refusal(Problem.SYNTAX, "`<>` is not an operator", "Write `!=`."),
 }
 _MEMBER_HELP = {

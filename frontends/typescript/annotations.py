@@ -10,7 +10,7 @@ from lanewise.frontends import library
 from lanewise.frontends.context import Context, depth_limited
 from lanewise.frontends.references import number
 from lanewise.frontends.syntax import field, parts
-from lanewise.frontends.terms import Items, Name, Term, Union, Unusable
+from lanewise.frontends.terms import Items, Name, Term, Unusable, union_of
 from lanewise.frontends.types import NOT_A_TYPE, choices_of
 from lanewise.frontends.typescript.parsing import bare, dotted
 
@@ -43,9 +43,7 @@ def term(context: Context, node: Node) -> Term:
         case "tuple_type", items:
             return Items(span, tuple(term(context, each) for each in items))
         case "union_type", operands:
-            sides = [term(context, each) for each in operands]
-            members = (member for side in sides for member in (side.arguments if isinstance(side, Union) else [side]))
-            return Union(span, tuple(members))
+            return union_of(span, *(term(context, each) for each in operands))
         case "number", _:
             return numeral(context, node)
     return Unusable(span, _REFUSALS.get(node.type, NOT_A_TYPE), document.quote(node))

@@ -12,7 +12,7 @@ from lanewise.core.dtypes import DType
 from lanewise.core.source import Span
 from lanewise.frontends import library
 from lanewise.frontends.context import Context, depth_limited
-from lanewise.frontends.library import Refusal
+from lanewise.frontends.library import Refusal, unsupported
 from lanewise.frontends.operators import Operand, Operation, regroup, run_of
 from lanewise.frontends.references import assignable, call, intrinsic_of, reference, takes_text, text_of
 from lanewise.frontends.syntax import field, parts
@@ -25,10 +25,6 @@ _LINKS = ASSERTIONS | {"binary_expression"}
 _PLACEHOLDER = re.compile(r"(%[sdf%])")
 
 
-def _unsupported(message: str, help: str) -> Refusal:
-    return Refusal(Problem.UNSUPPORTED_SYNTAX, message, help)
-
-
 _UNKNOWN = Refusal(Problem.UNSUPPORTED_SYNTAX, "a kernel cannot use `{name}`")
 _NOTHING = Refusal(Problem.OBJECT, "a kernel has no `{name}`", "Use a number such as -1, or a flag.")
 _REFUSALS = {
@@ -39,17 +35,17 @@ _REFUSALS = {
     **dict.fromkeys(("null", "undefined"), _NOTHING),
     **dict.fromkeys(
         ("assignment_expression", "augmented_assignment_expression", "update_expression"),
-        _unsupported("`{name}` assigns inside an expression", "Assign in a statement of its own."),
+        unsupported("`{name}` assigns inside an expression", "Assign in a statement of its own."),
     ),
-    **dict.fromkeys(("spread_element", "rest_pattern"), _unsupported("a kernel cannot spread", "Write each item out.")),
-    "type_assertion": _unsupported("it is unclear how much this `<T>` covers", "Write `(x as T)`."),
-    "instantiation_expression": _unsupported("`{name}` reads as type arguments", "Put the comparison in parentheses."),
+    **dict.fromkeys(("spread_element", "rest_pattern"), unsupported("a kernel cannot spread", "Write each item out.")),
+    "type_assertion": unsupported("it is unclear how much this `<T>` covers", "Write `(x as T)`."),
+    "instantiation_expression": unsupported("`{name}` reads as type arguments", "Put the comparison in parentheses."),
     "new_expression": library.ALLOCATES,
-    "sequence_expression": _unsupported("a kernel has no comma operator", "Write separate statements."),
+    "sequence_expression": unsupported("a kernel has no comma operator", "Write separate statements."),
     "identifier": Refusal(Problem.SYNTAX, "`{name}` is not valid here"),
 }
 _OPERATOR_REFUSALS = {
-    "??": _unsupported("a value in a kernel is never missing, so there is no `??`", "Write `t[i]!` or `t.at(i)`."),
+    "??": unsupported("a value in a kernel is never missing, so there is no `??`", "Write `t[i]!` or `t.at(i)`."),
     "in": Refusal(Problem.OBJECT, "a kernel has no objects to test with `in`"),
     "instanceof": Refusal(Problem.OBJECT, "a kernel has no objects to test with `instanceof`"),
 }
