@@ -74,8 +74,8 @@ class Queue(ABC, Generic[Native]):
         self._log: tuple[Log, Native] | None = None
         self._process = os.getpid()
         self._backlog = 0
-        self._may_have_logged = False
-        self._faults: list[KernelFault] = []  # the first that has not been raised
+        self._logger: int | None = None  # the one thread whose launches may have written to the log
+        self._faults: dict[int | None, KernelFault] = {}  # of each thread, the first that has not been raised
         atexit.register(report_unseen_fault, self._finish)
 
     @abstractmethod
@@ -139,24 +139,31 @@ class Queue(ABC, Generic[Native]):
         return self._buffers[address].native
 
     def download(self, copies: Sequence[tuple[QueueBuffer, memoryview]]) -> None:
+        with self.lock:
+            self.download_own(copies)
+            if self._faults:
+                raise self._faults.pop(next(iter(self._faults)))
+
+    def download_own(self, copies: Sequence[tuple[QueueBuffer, memoryview]]) -> None:
+        """Raises only a fault of this thread's launches."""
         reads = [(self.native(buffer.address), view) for buffer, view in copies if view]
         with self.lock:
             self._collect(reads)
-            if self._faults:
-                raise self._faults.pop()
+            if threading.get_ident() in self._faults:
+                raise self._faults.pop(threading.get_ident())
 
     def _collect(self, reads: Sequence[tuple[Native, memoryview]]) -> None:
         """Waits and prints. A fault is kept for `download`, so that it cannot come before its launch's outputs."""
         counters = bytearray(log.WORD_BYTES * log.SPARE)
-        if self._log and self._may_have_logged:
+        if self._log and self._logger:
             reads = [*reads, (self._log[1], memoryview(counters))]  # with the rest, which saves a second wait
         self.call(self.read, reads)
-        self._backlog, self._may_have_logged = 0, False
+        logger, self._logger, self._backlog = self._logger, None, 0
         try:
             if self._log and any(counters):
                 self._log[0].drain()
         except KernelFault as fault:
-            self._faults = self._faults or [fault.with_traceback(None)]
+            self._faults.setdefault(logger, fault.with_traceback(None))
 
     def synchronize(self) -> None:
         self.download(())
@@ -180,8 +187,11 @@ class Queue(ABC, Generic[Native]):
 
             def launch(addresses: Sequence[int], scalars: Sequence[float], stream: int) -> None:
                 with self.lock:
+                    if logs and self._logger != (thread := threading.get_ident()):
+                        if self._logger:
+                            self._collect(())
+                        self._logger = thread
                     self.add_backlog()
-                    self._may_have_logged |= bool(logs)
                     self.call(dispatch, blocks, [*map(self.native, addresses), *logs], (*scalars, *fixed))
                     if prints:
                         self._collect(())

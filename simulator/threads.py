@@ -166,7 +166,8 @@ class Transcript:
         if self._lines:
             lines, self._lines = sorted(self._lines, key=lambda entry: entry[0]), []
             self._pace.make_way()
-            print("\n".join(line for _, line in lines), flush=True)
+            # One write, or another thread's lines could come before the last line's end.
+            print("".join(f"{line}\n" for _, line in lines), end="", flush=True)
 
 
 def run_boxes(boxes: Boxes, transcript: Transcript | None, pace: Pace, run: Callable[[Box], None]) -> None:

@@ -227,7 +227,10 @@ class QueueConnection(Connection, Protocol):
         """There may be no data. It need not wait for any launch."""
 
     def download(self, copies: Sequence[tuple[QueueBuffer, memoryview]]) -> None:
-        """Like `synchronize`, but fills each view from the start of its buffer before it raises any fault."""
+        """Like `synchronize`, but fills each view from the start of its buffer before it raises any fault.
+
+        A connection may also have `download_own`, which leaves the faults of other threads' launches for later.
+        """
 
 
 @runtime_checkable

@@ -43,6 +43,9 @@ class Staging:
         self._hosted = sorted(on_host - self._empty.keys(), key=lambda position: position not in self._written)
         self._duplicated = self._copied - on_host
         self._waits = bool(on_host & self._written)
+        # With no resident tensor, no other thread's launch has any bearing on this one.
+        is_alone = len(on_host) == len(views)
+        self._download = getattr(queue, "download_own", queue.download) if is_alone else queue.download
 
     def geometry(self, grid: Grid) -> Geometry:
         pairs = zip(self._views, self._packings, strict=True)
@@ -61,7 +64,7 @@ class Staging:
                 if not self._waits:
                     return
                 try:
-                    self._queue.download([(buffers[position], packed) for position, packed in outputs.items()])
+                    self._download([(buffers[position], packed) for position, packed in outputs.items()])
                 finally:
                     for position, packed in outputs.items():
                         self._packings[position].unpack(packed, addresses[position])
