@@ -25,6 +25,9 @@ MAY_IMPORT = {
     "backends/wgsl": {"wgpu"},
     "hosts": {"lanewise.hosts"},
     "lanewise": {"lanewise", "numpy", "ml_dtypes", "click"},
+    "lanewise/pytest_plugin.py": {"pytest", "syrupy"},
+    "lanewise/testing/snapshots.py": {"pytest", "syrupy"},
+    "lanewise/torch": {"torch"},
 }
 ONLY_THROUGH_THE_REGISTRY = {"lanewise.frontends", "lanewise.simulator", "lanewise.backends", "lanewise.hosts"}
 PLUGINS = plugin_packages()
@@ -97,6 +100,7 @@ def test_a_scan_that_finds_no_source_fails(plant):
         ("lanewise/a.py", "import lanewise.frontends.syntax", "lanewise.frontends.syntax"),
         ("lanewise/a.py", "import importlib; importlib.import_module(f'lanewise.hosts.{id}')", "lanewise.hosts"),
         ("lanewise/runtime/a.py", "import torch", "torch"),
+        ("lanewise/torch_tracing.py", "import torch", "torch"),
     ],
 )
 def test_a_planted_import_is_found(plant, path, text, name):

@@ -1,6 +1,8 @@
 """Lanewise compiles GPU kernels: write what one thread does, in TypeScript or Python.
 
 Each name is imported on first use, so that `import lanewise` costs almost nothing.
+
+PYTEST_DONT_REWRITE: or pytest, which has a plugin here, would warn if a program imported this before starting it.
 """
 
 from importlib import import_module

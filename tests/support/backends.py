@@ -6,15 +6,12 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
-from numpy.lib.array_utils import byte_bounds
 
 import lanewise
-from lanewise.core.launch.views import Device
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.capabilities import dtype_id
-from lanewise.runtime.tensors.adapter import Borrowed
-from lanewise.runtime.tensors.numpy_arrays import NumPyAdapter
+from lanewise.runtime.transfer import on_device
+from lanewise.testing.launching import link_to
 
 _GPU, _NEEDS = pytest.mark.gpu, pytest.mark.needs
 _MARKS = {
@@ -87,9 +84,11 @@ class Backend:
         compiled = kernel.compile(self.name, **options)
 
         def run(*arguments, **launch):
-            with _on_gpu(self.name, arguments) if self.on_gpu else contextlib.nullcontext(arguments) as placed:
-                compiled(*placed, **launch)
-                lanewise.synchronize()
+            link = link_to(self.name)
+            # Whole allocations go to a GPU and back, so that a write beside a view is seen there too.
+            whole = [_owner_bytes(each) for each in arguments if link.streams and isinstance(each, np.ndarray)]
+            with on_device(link, [*arguments, *whole], outputs=whole) as placed:
+                compiled(*placed[: len(arguments)], **launch)
 
         return run
 
@@ -121,26 +120,3 @@ def _owner_bytes(array):
     while isinstance(getattr(array, "base", None), np.ndarray) or hasattr(getattr(array, "base", None), "base"):
         array = array.base
     return array.ravel(order="K").view(np.uint8)
-
-
-@contextlib.contextmanager
-def _on_gpu(name, arguments):
-    """Copies whole allocations, so that views keep their strides, alignment and overlap."""
-    device = Device("cuda")
-    connection = registry.backend(name).connect(device)
-    allocations, placed = {}, []
-    for argument in arguments:
-        if isinstance(argument, np.ndarray):
-            memory, view = _owner_bytes(argument), NumPyAdapter().borrow(argument).view
-            start = byte_bounds(memory)[0]
-            if start not in allocations:
-                allocations[start] = memory, connection.upload(memory.tobytes())
-            buffer = allocations[start][1]
-            argument = Borrowed(replace(view, address=buffer.address + view.address - start, device=device), buffer)
-        placed.append(argument)
-    try:
-        yield placed
-    finally:
-        for memory, buffer in allocations.values():
-            if memory.flags.writeable:
-                memory[:] = np.frombuffer(buffer.read(), np.uint8)
