@@ -16,7 +16,22 @@ _INTERNAL_ERROR = 70
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
-_COMMANDS = ("run", "profile", "check", "ir", "build", "backends", "conform", "types")
+# The summaries are here so that listing the commands imports none of them.
+_COMMANDS = {
+    "run": "Run a kernel once, and summarise its outputs.",
+    "profile": "Count a kernel's work by line, with no GPU.",
+    "check": "Report every mistake in the kernels of files and folders.",
+    "ir": "Print the checked IR, or what a backend's passes make of it.",
+    "build": "Write a file's kernels as a package for a host language.",
+    "backends": "List the backends, and say whether each can run here.",
+    "conform": "Check that a backend gives the language's answers.",
+    "types": "Print the folder of the TypeScript declarations.",
+}
+
+
+def examples(*lines: str) -> str:
+    """The end of a command's help. `\\b` keeps click from rewrapping it."""
+    return "\n  ".join(["\b\nExamples:", *lines])
 
 
 class _Lanewise(click.Group):
@@ -25,6 +40,10 @@ class _Lanewise(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"lanewise.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         """Turns each way of failing into a message and an exit status."""
@@ -48,7 +67,11 @@ class _Lanewise(click.Group):
             _exit(_INTERNAL_ERROR, _bug_report(error))
 
 
-@click.group(cls=_Lanewise, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Lanewise,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples("lanewise check src", "lanewise run kernels.py --backend simulator", "lanewise run --help"),
+)
 @click.version_option(__version__, prog_name="lanewise", message="%(prog)s %(version)s")
 def cli() -> None:
     """Check, run and package GPU kernels written in TypeScript or Python."""

@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 import click
 
+from lanewise.cli import examples
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import Error
 from lanewise.core.launch.views import Device
@@ -16,7 +17,7 @@ from lanewise.core.plugins.capabilities import COOPERATION, FEATURES, IEEE_FLOAT
 from lanewise.core.plugins.contract import Backend, Executor, NamedConnection
 
 
-@click.command()
+@click.command(epilog=examples("lanewise backends", "lanewise backends --verbose"))
 @click.option("--verbose", "-v", is_flag=True, help="Add the passes that each backend runs.")
 def backends(verbose: bool) -> None:
     """List the backends, and say whether each can run here."""

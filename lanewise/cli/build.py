@@ -11,7 +11,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from lanewise.cli import options
+from lanewise.cli import examples, options
 from lanewise.cli.selection import counted, kernels_in, require_used, specialised
 from lanewise.cli.transaction import transaction
 from lanewise.core import ir
@@ -31,7 +31,13 @@ MANIFEST = ".lanewise-build.json"
 """The digest of each file that the last build wrote, which is how the next one knows what it may replace."""
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise build kernels.py --backend triton --host python --out dist/kernels",
+        "lanewise build kernels.ts --backend wgsl --host typescript --out web",
+        "lanewise build kernels.ts --backend cuda --host c --out gen",
+    )
+)
 @options.source_file
 @options.backend
 @click.option("--host", "host_id", required=True, metavar="H", help="The language that will call the kernels.")

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from lanewise.cli import FAILED, options
+from lanewise.cli import FAILED, annotating, examples, options
 from lanewise.cli.discovery import names_the_language, passed_on_markers, sources_in
 from lanewise.cli.selection import counted, left_open, require_used, specialised
 from lanewise.core.diagnostics import Diagnostic
@@ -31,13 +31,22 @@ class _Report(Struct):
     notes: list[str] = []
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise check src",
+        "lanewise check kernels.py kernels.ts --backend triton",
+        "lanewise check . --format github",
+    )
+)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--backend", metavar="B", help="Also report what this backend lacks. It need not be able to run here.")
 @options.exact
 @options.dtypes
 @options.meta
-@options.output_format
+@options.format_option("text", "json", "github")
+@click.option(
+    "--changed", is_flag=True, help="For a commit's files: skip those without kernels, and allow unused settings."
+)
 def check(
     paths: tuple[Path, ...],
     backend: str | None,
@@ -45,21 +54,23 @@ def check(
     dtypes: dict[str, DType],
     meta: dict[str, int],
     output_format: str,
+    changed: bool,
 ) -> None:
     """Report every mistake in the kernels of some files and folders."""
     if backend is not None:
         registry.backend(backend)
     report = _Report()
     parsed: Parsed = {}
-    for file in {os.path.realpath(file): file for path in paths for file in sources_in(path)}.values():
+    files = (file for path in paths for file in sources_in(path, sift=changed))
+    for file in {os.path.realpath(file): file for file in files}.values():
         _check_file(file, parsed, report)
-    if not report.diagnostics:
+    if not (report.diagnostics or changed):
         require_used(report.kernels, dtypes, meta)
     for kernel in report.kernels:
         if not kernel.survey.diagnostics:
             _check_kernel(kernel, backend, exact, dtypes, meta, report)
     diagnostics = in_order(report.diagnostics)
-    click.echo((_as_json if output_format == "json" else _as_text)(report, diagnostics))
+    click.echo({"text": _as_text, "json": _as_json, "github": _as_annotations}[output_format](report, diagnostics))
     if diagnostics:
         raise click.exceptions.Exit(FAILED)
 
@@ -101,13 +112,22 @@ def _check_kernel(
         report.diagnostics += kernel.linker.library.quoted(refusals)
 
 
-def _as_text(report: _Report, diagnostics: tuple[Diagnostic, ...]) -> str:
+def _summary(report: _Report, diagnostics: Sequence[Diagnostic]) -> str:
     outcome = counted(len(diagnostics), "error") if diagnostics else "no errors"
-    summary = f"Checked {counted(len(report.kernels), 'kernel')} in {counted(report.files, 'file')}: {outcome}."
-    return "\n\n".join([*map(str, diagnostics), *(f"note: {note}" for note in report.notes), summary])
+    return f"Checked {counted(len(report.kernels), 'kernel')} in {counted(report.files, 'file')}: {outcome}."
 
 
-def _as_json(report: _Report, diagnostics: Iterable[Diagnostic]) -> str:
+def _as_text(report: _Report, diagnostics: Sequence[Diagnostic]) -> str:
+    notes = (f"note: {note}" for note in report.notes)
+    return "\n\n".join([*map(str, diagnostics), *notes, _summary(report, diagnostics)])
+
+
+def _as_annotations(report: _Report, diagnostics: Sequence[Diagnostic]) -> str:
+    notes = map(annotating.notice, report.notes)
+    return "\n".join([*map(annotating.error, diagnostics), *notes, _summary(report, diagnostics)])
+
+
+def _as_json(report: _Report, diagnostics: Sequence[Diagnostic]) -> str:
     document = {
         "version": _JSON_VERSION,
         "files": report.files,

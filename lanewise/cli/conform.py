@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import click
 import msgspec
 
-from lanewise.cli import FAILED, options
+from lanewise.cli import FAILED, examples, options
 from lanewise.core.launch.specialisation import Option
 from lanewise.testing.conformance import suite
 
@@ -22,7 +22,12 @@ def _default_jobs() -> int:
     return min(cores or 1, _MOST_DEFAULT_JOBS)
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise conform --backend simulator --only op.add.float32",
+        "lanewise conform --backend wgsl --no-run --only 'guard.*' --jobs 1",
+    )
+)
 @options.backend
 @click.option(
     "--only", multiple=True, metavar="PATTERN", help="Only the checks whose names hold this. `*` is any text."

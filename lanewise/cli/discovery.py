@@ -16,18 +16,23 @@ _LANGUAGE_MODULES = re.compile("|".join(r"\0{0,3}".join(name) for name in ("lane
 _MARKER_USE = r"(?m)(?:^(?P<at>@)|= ?)(?P<name>(?:\w+\.)?(?:kernel|device))(?(at)\b|\(\s*(?:function\b|<|\(\s*\w+:))"
 
 
-def sources_in(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
+def sources_in(path: Path, *, sift: bool) -> Iterator[Path]:
+    """A file that is named outright is taken whatever it holds, unless it is to be sifted as a folder's files are."""
+    if not (sift or path.is_dir()):
         registry.frontend_for(path)
         yield path
         return
     suffixes = tuple(suffix.lower() for plugin in registry.plugins("frontend") for suffix in plugin.suffixes)
+    for file in _files_under(path) if path.is_dir() else [path]:
+        is_source = file.name.lower().endswith(suffixes) and os.path.isfile(file)
+        if is_source and (names_the_language(file) or _holds(file, re.compile(_MARKER_USE.encode()))):
+            yield file
+
+
+def _files_under(path: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(path, onerror=_raise):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        files = (Path(folder, name) for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != ".")
-        for file in filter(os.path.isfile, files):
-            if names_the_language(file) or _holds(file, re.compile(_MARKER_USE.encode())):
-                yield file
+        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
 
 
 def names_the_language(file: Path) -> bool:

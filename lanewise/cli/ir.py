@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from lanewise.cli import options
+from lanewise.cli import examples, options
 from lanewise.cli.selection import kernels_in, one_of, require_known, require_used, specialised
 from lanewise.core import facts
 from lanewise.core.checked import CheckedKernel
@@ -26,7 +26,13 @@ _CHECKED = "check"
 _EVERY = "all"
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise ir kernels.py",
+        "lanewise ir kernels.py --explain",
+        "lanewise ir kernels.ts --kernel matmul --backend triton --after all",
+    )
+)
 @options.source_file
 @options.kernel_name
 @options.output_format

@@ -40,6 +40,11 @@ def settings_option(
     return click.option(flag, name, multiple=True, metavar=metavar, callback=read, help=help)
 
 
+def format_option(*formats: str) -> Callable[[F], F]:
+    help = f"How to print the result. The default is {formats[0]}."
+    return click.option("--format", "output_format", type=click.Choice(formats), default=formats[0], help=help)
+
+
 def literal(text: str) -> Option:
     """A boolean or a number if the text spells one, else the text."""
     if text.lower() in ("true", "false"):
@@ -57,7 +62,7 @@ source_file = click.argument("file", type=click.Path(exists=True, dir_okay=False
 kernel_name = click.option("--kernel", "kernel_name", metavar="NAME", help="The kernel, if the file has several.")
 backend = click.option("--backend", required=True, metavar="B", help="A backend; `lanewise backends` lists them.")
 exact = click.option("--exact", is_flag=True, help="Never fuse or reorder float arithmetic.")
-output_format = click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+output_format = format_option("text", "json")
 meta = settings_option("--meta", "meta", "NAME=INTEGER", int, "Sets a gpu.meta.")
 dtypes = settings_option(
     "--dtype", "dtypes", "T=DTYPE", DType, "Chooses a generic kernel's dtype.", f" with one of {', '.join(DType)}"

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from lanewise.cli import options
+from lanewise.cli import examples, options
 from lanewise.cli.launch import Launch, launch_options
 from lanewise.cli.transaction import transaction
 from lanewise.profiling.launching import DEFAULT_BACKEND, Recorder
@@ -22,7 +22,13 @@ _WIDTH_WITHOUT_TERMINAL = 120
 _LEAST_WIDTH = 40
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise profile kernels.py --size M=256 K=128 N=64",
+        "lanewise profile kernels.py --html profile.html",
+        "lanewise profile kernels.ts --kernel matmul --format json",
+    )
+)
 @click.option("--backend", default=DEFAULT_BACKEND, metavar="B", hidden=True)
 @launch_options
 @options.output_format

@@ -4,13 +4,19 @@ from typing import Any
 
 import click
 
-from lanewise.cli import options
+from lanewise.cli import examples, options
 from lanewise.cli.arrays import described, summary
 from lanewise.cli.launch import Launch, launch_options
 from lanewise.cli.transaction import transaction
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "lanewise run kernels.py --backend simulator --size M=256 K=128 N=64",
+        "lanewise run kernels.py --backend simulator a=a.npy --save c=c.npy",
+        "lanewise run kernels.ts --kernel matmul --backend simulator --trace 3,1",
+    )
+)
 @options.backend
 @launch_options
 def run(**asked: Any) -> None:

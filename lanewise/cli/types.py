@@ -4,11 +4,10 @@ from importlib.resources import files
 
 import click
 
+from lanewise.cli import examples
 
-@click.command()
+
+@click.command(epilog=examples("lanewise types", 'npm install --save-dev "$(lanewise types)"'))
 def types() -> None:
-    """Print the folder of the TypeScript declarations.
-
-    To give them to a project: npm install --save-dev "$(lanewise types)"
-    """
+    """Print the folder of the TypeScript declarations, which npm can install into a project."""
     click.echo(files("lanewise") / "typescript")

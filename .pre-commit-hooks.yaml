@@ -1,0 +1,10 @@
+- id: lanewise-check
+  name: lanewise check
+  description: Reports every mistake in the kernels of the files that a commit changes.
+  language: python
+  entry: lanewise check --changed
+  # So that a file's name may start with a dash.
+  args: [--]
+  types_or: [python, ts]
+  # One process parses a shared helper once, and reports its mistakes once.
+  require_serial: true
