@@ -21,6 +21,7 @@ from lanewise.runtime.scalars import Converter
 from lanewise.runtime.streams import DEFAULT_STREAM, handle_of
 from lanewise.runtime.tensors import adapters
 from lanewise.runtime.tensors.adapter import Guard
+from lanewise.torch_tracing import untraced
 
 _MAX_HINTS = 1024
 _MAX_PER_HINT = 8
@@ -65,6 +66,7 @@ class Launchable(Uncopied, ABC):
     ) -> Repeat | None:
         """The long way."""
 
+    @untraced
     def __call__(
         self, /, *arguments: object, grid: object = None, blocks: object = None, stream: object = None, **named: object
     ) -> None:

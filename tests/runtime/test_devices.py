@@ -25,7 +25,7 @@ def cupy(monkeypatch):
     class ndarray:
         def __init__(self, array):
             self.array, self.dtype, self.shape, self.strides = array, array.dtype, array.shape, array.strides
-            self.data = SimpleNamespace(ptr=array.ctypes.data, device_id=0)
+            self.data = SimpleNamespace(ptr=array.ctypes.data, device_id=0, mem=None)
 
     module = ModuleType("cupy")
     module.ndarray, module.current = ndarray, SimpleNamespace(ptr=0)

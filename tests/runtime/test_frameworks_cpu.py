@@ -54,6 +54,59 @@ def test_a_write_invalidates_what_autograd_saved(torch):
         loss.backward()
 
 
+ALIASES = {
+    "itself": lambda saved: saved,
+    "view": lambda saved: saved[:2],
+    "detached": lambda saved: saved.detach(),
+    "numpy": lambda saved: saved.numpy(),
+    "view of numpy": lambda saved: np.asarray(saved)[::-1],
+    "subclass of numpy": lambda saved: saved.numpy().view(np.recarray)[:],
+}
+
+
+@pytest.mark.parametrize("alias", ALIASES)
+def test_a_write_through_an_alias_is_noticed_at_every_launch(torch, alias):
+    run, weight = compiled(*COPY), torch.ones(2, requires_grad=True)
+    for _ in range(5):
+        saved = torch.ones(2)
+        out = ALIASES[alias](saved)
+        loss = (weight * saved).sum()
+        run(torch.zeros(2), out)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+def test_a_shortcut_writes_nothing_that_autograd_tracks(torch):
+    run, x, leaf = compiled(*COPY), torch.zeros(2), torch.ones(2, requires_grad=True)
+    joined = torch.ones(2)
+    earlier_view = joined[:]
+    joined += leaf
+    for out in (leaf, leaf[:], leaf.exp(), earlier_view):
+        for _ in range(4):
+            run(x, torch.ones(2))
+            with torch.no_grad():
+                run(x, torch.ones(2, requires_grad=True))
+        with pytest.raises(LaunchError, match=r"`out` .* requires grad"):
+            run(x, out)
+    result = leaf.exp()
+    with torch.no_grad():
+        run(x, result)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_tensor_with_a_tangent_is_only_read(torch):
+    run, x, forward_ad = compiled(*COPY), torch.zeros(2), torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(2), torch.ones(2))
+        for _ in range(4):
+            run(dual, x)
+        with pytest.raises(LaunchError, match=r"`out` .* forward-mode tangent"):
+            run(x, dual)
+    assert x.tolist() == [1, 1]
+
+
 def test_inference_mode(torch):
     with torch.inference_mode():
         out = torch.zeros(2)

@@ -105,6 +105,16 @@ def test_autograd(torch, add):
         add(saved, saved, weight)
 
 
+def test_a_write_through_cupy_is_noticed_by_autograd(torch, cupy, add):
+    weight, x = full(torch, 1).requires_grad_(), cupy.ones(SIZE, "float32")
+    for _ in range(5):
+        saved = full(torch, 2)
+        loss = (weight * saved).sum()
+        add(x, x, cupy.asarray(saved)[:])
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
 def test_torchs_current_stream(torch, add):
     x, out = full(torch, 0), full(torch, 0)
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -178,6 +188,19 @@ def test_cupys_current_stream(torch, cupy, add):
     add(out, out, as_cupy, stream=stream)
     stream.synchronize()
     assert (x == 8).all()
+
+
+def test_a_shortcut_follows_each_librarys_current_stream(torch, cupy, add):
+    x, out = full(torch, 0), full(torch, 0)
+    for arguments in ((x, x, out), (*[cupy.asarray(x)] * 2, cupy.asarray(out))):
+        for _ in range(4):
+            add(*arguments)
+        synchronize()
+        expected = 2 * x[0].item() + 2
+        with cupy.cuda.Stream(non_blocking=True) as stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            fill_late(torch, x, expected / 2)
+            add(*arguments)
+            assert (out == expected).all()
 
 
 def test_two_frameworks_on_two_streams(torch, cupy, add):

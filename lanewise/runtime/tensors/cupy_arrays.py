@@ -8,12 +8,15 @@ from lanewise.core.dtypes import DType
 from lanewise.core.launch.views import Device, TensorView
 from lanewise.runtime.tensors.adapter import Adapter, Borrowed, element_strides
 from lanewise.runtime.tensors.numpy_arrays import from_numpy, native_dtype
+from lanewise.runtime.tensors.torch_tensors import raise_version
 
 
 class CuPyAdapter(Adapter):
     def __init__(self, cupy: ModuleType) -> None:
         self._get_current_stream = cupy.cuda.get_current_stream
         self._kind = "rocm" if cupy.cuda.runtime.is_hip else "cuda"
+        # `cupy.asarray(tensor)` keeps the tensor as the owner of its memory.
+        self.on_write = lambda array: raise_version(getattr(array.data.mem, "_owner", None))
 
     def glance(self, tensor: Any) -> tuple[int, Hashable]:
         memory = tensor.data

@@ -10,9 +10,13 @@ import numpy as np
 from lanewise.core.dtypes import DType
 from lanewise.core.launch.views import HOST, TensorView
 from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Unusable, dtype_named, element_strides
+from lanewise.runtime.tensors.torch_tensors import raise_version
 
 
 class NumPyAdapter(Adapter):
+    def __init__(self) -> None:
+        self.on_write = _tell_owner
+
     def glance(self, tensor: Any) -> tuple[int, Hashable]:
         address, read_only = tensor.__array_interface__["data"]
         return address, (tensor.__class__, tensor.dtype, tensor.shape, tensor.strides, read_only)
@@ -27,6 +31,14 @@ class NumPyAdapter(Adapter):
 
     def dtype(self, tensor: np.ndarray[Any, Any]) -> DType:
         return from_numpy(tensor.dtype)
+
+
+def _tell_owner(array: Any) -> None:
+    """The array may be a view of what a tensor's `numpy()` gave."""
+    while isinstance(array := array.base, np.ndarray):
+        pass
+    if array is not None:
+        raise_version(array)
 
 
 def to_numpy(dtype: DType) -> np.dtype[Any]:

@@ -1,5 +1,6 @@
 """PyTorch tensors. Its exchange protocols refuse tensors that require grad, and drop a pending negation."""
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import ModuleType
@@ -10,18 +11,26 @@ from lanewise.core.launch.views import HOST, Device, TensorView
 from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Guard, Unusable, dtype_named
 
 _TRACKED = "it requires grad, and autograd would miss the write; pass its .detach(), or launch under torch.no_grad()"
+_DUAL = "it has a forward-mode tangent, which would no longer match its values; pass a tensor that has none"
+
+
+def raise_version(owner: object) -> None:
+    """For a write to another library's array, whose memory may belong to a PyTorch tensor."""
+    if (torch := sys.modules.get("torch")) and isinstance(owner, torch.Tensor):
+        torch.autograd.graph.increment_version(owner)
 
 
 class TorchAdapter(Adapter):
     def __init__(self, torch: ModuleType) -> None:
         self._torch = torch
         self._is_grad_enabled = torch.is_grad_enabled
+        self._forward_ad = torch.autograd.forward_ad
         self._dtypes = {getattr(torch, dtype): dtype for dtype in DType if hasattr(torch, dtype)}
         # A backward pass that saved the old values then fails, as after any other in-place operation.
         self.on_write = torch.autograd.graph.increment_version
 
     def glance(self, tensor: Any) -> tuple[int, Hashable]:
-        tracked = tensor.requires_grad and self._is_grad_enabled()
+        tracked = self._why_read_only(tensor)
         return tensor.data_ptr(), (tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.is_neg(), tracked)
 
     def borrow(self, tensor: Any) -> Borrowed:
@@ -31,10 +40,9 @@ class TorchAdapter(Adapter):
             raise Unusable(f"is {'nested' if tensor.is_nested else tensor.layout}, not a dense tensor")
         if tensor.is_neg():
             raise Unusable("is lazily negated, so its memory holds the opposite values; pass its .resolve_neg()")
-        writable = not (tensor.requires_grad and self._is_grad_enabled())
-        shape, device = tuple(tensor.shape), self._device(tensor)
-        view = TensorView(tensor.data_ptr(), dtype, shape, tensor.stride(), device, writable)
-        return Borrowed(view, tensor, _TRACKED)
+        shape, device, why = tuple(tensor.shape), self._device(tensor), self._why_read_only(tensor)
+        view = TensorView(tensor.data_ptr(), dtype, shape, tensor.stride(), device, why is None)
+        return Borrowed(view, tensor, why) if why else Borrowed(view, tensor)
 
     def dtype(self, tensor: Any) -> DType:
         return self._dtypes.get(tensor.dtype) or dtype_named(str(tensor.dtype).removeprefix("torch."))
@@ -54,13 +62,23 @@ class TorchAdapter(Adapter):
             (on_writes := torch._C._increment_version)(())
         except (AttributeError, TypeError):
             return None
-        if any(tensor.requires_grad for tensor in written):
-            return Guard(lambda *given: not is_grad_enabled() and check(*given), torch.Tensor.data_ptr, on_writes)
-        return Guard(check, torch.Tensor.data_ptr, on_writes)
+        is_parameter, forward_ad = any(tensor.requires_grad for tensor in written), self._forward_ad
+
+        def matches(*given: Any) -> bool:
+            """The guard sees neither grad mode nor tangents."""
+            return forward_ad._current_level < 0 and not (is_parameter and is_grad_enabled()) and check(*given)
+
+        return Guard(matches, torch.Tensor.data_ptr, on_writes)
 
     def current_stream(self, tensor: Any) -> Callable[[], int] | None:
         # The public `torch.cuda.current_stream` builds an object, which takes longer than the rest of a launch.
         return partial(self._torch._C._cuda_getCurrentRawStream, tensor.device.index) if tensor.is_cuda else None
+
+    def _why_read_only(self, tensor: Any) -> str | None:
+        if tensor.requires_grad and self._is_grad_enabled():
+            return _TRACKED
+        forward_ad = self._forward_ad
+        return _DUAL if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None else None
 
     def _device(self, tensor: Any) -> Device:
         kind = "rocm" if tensor.is_cuda and self._torch.version.hip else tensor.device.type
