@@ -43,6 +43,13 @@ def test_importing_core_does_not_load_networkx():
     assert "networkx" not in libraries_loaded_with([source.module for source in sources_in("core")], ROOT)
 
 
+def test_only_its_own_package_loads_pytorch():
+    modules = [source.module for source in sources_in("lanewise") if source.module != "lanewise.__main__"]
+    assert "torch" not in libraries_loaded_with(
+        [each for each in modules if not is_within(each, "lanewise.torch")], ROOT
+    )
+
+
 def test_a_planted_eager_library_is_found(plant):
     plant("lanewise/__init__.py", "")
     assert "networkx" in libraries_loaded_with(["lanewise.effects"], plant("lanewise/effects.py", "import networkx"))

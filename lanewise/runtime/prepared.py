@@ -17,7 +17,7 @@ from lanewise.runtime.formulas import Bindings
 from lanewise.runtime.grid import launched_grid
 from lanewise.runtime.overlap import Contacts
 from lanewise.runtime.staging import Staging
-from lanewise.runtime.streams import DEFAULT_STREAM, canonical, in_preference
+from lanewise.runtime.streams import DEFAULT_STREAM, LIBRARY_STREAM, canonical, in_preference
 from lanewise.runtime.tensors import adapters, borrow, streams_of
 from lanewise.runtime.variants import Variants
 
@@ -98,6 +98,8 @@ class Prepared:
             launcher(addresses, scalars, DEFAULT_STREAM)
             if link.in_flight:
                 link.release()
+        elif stream == LIBRARY_STREAM:
+            launcher(addresses, scalars, canonical(current))
         else:
             producers = in_preference(streams_of(tensors)) if current is None else (canonical(current),)
             link.enqueue(partial(launcher, addresses, scalars), stream, producers, tensors)

@@ -9,6 +9,8 @@ from lanewise.core.errors import LaunchError
 
 DEFAULT_STREAM = 0
 LEGACY_STREAM = 1
+LIBRARY_STREAM = (1 << 64) - 1
+"""No real handle. The launch joins its tensors' current stream, and holds none: their library sees to their life."""
 
 
 def handle_of(stream: Any) -> int:

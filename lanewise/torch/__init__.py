@@ -1,0 +1,150 @@
+"""Kernels as PyTorch operators. This is the only part of Lanewise that imports PyTorch."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import torch
+
+from lanewise.copying import Uncopied
+from lanewise.core.diagnostics import did_you_mean
+from lanewise.core.errors import LaunchError, PluginError
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.negotiation import specialisation_for
+from lanewise.driver.kernels import Kernel, dtype_named
+from lanewise.runtime.checks import bind
+from lanewise.torch.dispatch import Operator, operator_for
+from lanewise.torch.gradients import wired
+from lanewise.torch.running import Compilation, backends_by_device
+from lanewise.torch.signature import Signature
+from lanewise.torch.template import Template
+
+__all__ = ["Op", "custom_op"]
+
+Sizes = int | Sequence[int]
+ShapeRule = Sizes | Callable[..., Sizes]
+
+
+def custom_op(
+    kernel: Kernel,
+    backend: str | Mapping[str, str],
+    *,
+    outputs: str | Sequence[str] | Mapping[str, ShapeRule | None] = (),
+    backward: Kernel | Sequence[Kernel] = (),
+    fill: Mapping[str, float] | None = None,
+    dtypes: Mapping[str, torch.dtype] | None = None,
+    meta: Mapping[str, int] | None = None,
+    exact: bool = False,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+) -> "Op":
+    """A kernel as a `torch.library` operator, on one backend or on one for each type of device.
+
+    The op allocates and returns its `outputs`, and writes any other tensor in place. Where named dimensions do not give
+    an output's shape, map its name to one, or to a function of any of the op's arguments. Elements start as 0, or as
+    `fill` says. `backward` kernels run in order, and name the gradient of `x` as `dx` or `grad_x`. `dtypes` fixes dtype
+    variables, `meta` and `exact` are as for `compile`, and `options` has a backend's own under its id.
+    """
+    kernels = [kernel, *(backward if isinstance(backward, list | tuple) else [backward])]
+    for each in kernels:
+        if not isinstance(each, Kernel):
+            raise PluginError(f"custom_op takes kernels that are not yet compiled, not {each!r}")
+    fill, meta = _mapping("fill", fill), _mapping("meta", meta)
+    fixed = {name: dtype_named(str(each).removeprefix("torch.")) for name, each in _mapping("dtypes", dtypes).items()}
+    forward, *backwards = templates = [Template(each.origin.resolve(), meta, fixed) for each in kernels]
+
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    rules = {name: rule for name, rule in outputs.items() if rule is not None} if isinstance(outputs, Mapping) else {}
+    signature = Signature(forward, names, rules, fill)
+    steps = wired(signature, backwards, fill)
+    _require_known("meta", meta, [name for template in templates for name in template.meta_names])
+    _require_known("dtypes", fixed, [name for template in templates for name in template.generic.values()])
+    _require_known("fill", fill, [*names, *(name for step in steps for name in step.signature.outputs)])
+    for name, value in fill.items():
+        if not isinstance(value, Real):
+            raise PluginError(f"fill= takes a number for `{name}`, not {value!r}")
+
+    compilation = Compilation(backends_by_device(backend), exact, _mapping("options", options))
+    _require_known("options", compilation.options, list(compilation.backends.values()))
+    for backend_id, given in compilation.options.items():
+        specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, _mapping("options", given))
+
+    shapes = [_shape_rule(signature, name, rules[name]) for name in signature.shaped]
+    kernel, *backward = (Kernel(template.name, template) for template in templates)
+    settings: dict[str, Any] = {"backward": backward, "fill": fill, "dtypes": fixed, "meta": meta, "exact": exact}
+    settings |= {"outputs": {name: rules.get(name) for name in names}, "options": compilation.options}
+    recipe = partial(custom_op, kernel, compilation.backends, **settings)
+    return Op(signature, operator_for(signature, compilation, steps), shapes, recipe)
+
+
+class Op(Uncopied):
+    """Call it with the kernel's arguments but for the outputs, and with `grid=` or `blocks=` if it needs one.
+
+    `overload` is the operator in `torch.ops.lanewise`.
+    """
+
+    def __init__(
+        self,
+        signature: Signature,
+        operator: Operator,
+        shapes: Sequence[tuple[ShapeRule, Mapping[str, int]]],
+        recipe: Callable[[], "Op"],
+    ) -> None:
+        self.overload = operator.overload
+        self._operator = operator
+        self._name = signature.name
+        self._inputs = signature.inputs
+        self._tensors = tuple(name in signature.tensors for name in signature.inputs)
+        self._shapes = shapes
+        self._recipe = recipe
+
+    def __call__(self, /, *arguments: Any, grid: Sizes | None = None, blocks: Sizes | None = None, **named: Any) -> Any:
+        # `torch.compile` traces this method. So shapes and grids become part of the graph, and may be symbolic.
+        if named or len(arguments) != len(self._inputs):
+            try:
+                arguments = bind(self._inputs, arguments, named)
+            except LaunchError as error:
+                raise LaunchError(f"{self._name}: {error}") from None
+        for place, is_tensor in enumerate(self._tensors):
+            # PyTorch would turn a tensor into a number, and lose its gradient.
+            if isinstance(arguments[place], torch.Tensor) is not is_tensor:
+                wanted, given = "a PyTorch tensor" if is_tensor else "a number", type(arguments[place]).__name__
+                raise LaunchError(f"{self._name}: `{self._inputs[place]}` must be {wanted}, not {given}")
+        for rule, places in self._shapes:
+            shape = rule(**{name: arguments[place] for name, place in places.items()}) if callable(rule) else rule
+            arguments = (*arguments, _listed(shape))
+        if grid is not None or blocks is not None:
+            arguments = (*arguments, _listed(grid), _listed(blocks))
+        return self._operator.call(*arguments)
+
+    def __reduce__(self) -> tuple[Callable[[], "Op"], tuple[()]]:
+        return self._recipe, ()
+
+    def __repr__(self) -> str:
+        return f"<lanewise.torch.Op {self.overload._schema}>"
+
+
+def _listed(sizes: Any) -> list[Any] | None:
+    return None if sizes is None else list(sizes) if isinstance(sizes, (tuple, list)) else [sizes]
+
+
+def _shape_rule(signature: Signature, output: str, rule: ShapeRule) -> tuple[ShapeRule, dict[str, int]]:
+    """With the position of each argument that it takes."""
+    parameters = inspect.signature(rule).parameters.values() if callable(rule) else ()
+    names = [each.name for each in parameters if each.name in signature.inputs or each.default is each.empty]
+    _require_known(f"the shape of `{output}` in outputs", names, signature.inputs)
+    return rule, {name: signature.inputs.index(name) for name in names}
+
+
+def _mapping(option: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise PluginError(f"{option}= takes names with their values, not {given!r}")
+    return dict(given or {})
+
+
+def _require_known(option: str, given: Sequence[str] | Mapping[str, object], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f"It may name {', '.join(dict.fromkeys(known)) or 'nothing here'}."
+            raise PluginError(f"{option}= names `{name}`, which the op does not have. {hint}")

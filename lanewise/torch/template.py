@@ -1,0 +1,77 @@
+"""A kernel whose meta values are fixed, and whose dtypes each call may still choose."""
+
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Any
+
+import torch
+
+from lanewise.core.checked import CheckedKernel
+from lanewise.core.dtypes import DType
+from lanewise.core.effects import Role
+from lanewise.core.errors import CompileError, PluginError
+from lanewise.driver.compiling import compile_definition
+from lanewise.driver.definitions import Definition
+
+TORCH_DTYPES = {dtype: getattr(torch, dtype) for dtype in DType}
+DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
+
+# The widest come first, since they round none of a kernel's constants.
+_TRIALS = sorted(DType, key=lambda dtype: (-dtype.bits, not dtype.is_float))
+
+
+class Template:
+    """`sample` is the kernel for some dtypes that it accepts, and stands for it wherever they do not matter.
+
+    `generic` maps a parameter to its dtype variable. Of the `meta` and `dtypes` given, it keeps those that it knows.
+    """
+
+    def __init__(self, definition: Definition, meta: Mapping[str, int], dtypes: Mapping[str, DType]) -> None:
+        definition.require_sound()
+        self._definition = definition
+        self.name = definition.name
+        self.generic = definition.survey.generic
+        self.meta_names = tuple(definition.survey.meta)
+        self.meta = {name: value for name, value in meta.items() if name in self.meta_names}
+        self.dtypes = {name: dtype for name, dtype in dtypes.items() if name in definition.dtype_variables}
+        self._variants: dict[tuple[DType, ...], CheckedKernel] = {}
+        self._sample_dtypes = self._first_accepted()
+        self.sample = self._checked(self._sample_dtypes)
+        self.parameters = {parameter.name: parameter for parameter in self.sample.plan.parameters}
+        self.tensors = {tensor.name: tensor for tensor in self.sample.plan.tensors}
+        self.written = tuple(name for name, tensor in self.tensors.items() if tensor.role is not Role.INPUT)
+        if not self.written:
+            raise PluginError(f"{self.name} writes no tensor, so PyTorch would drop it from a graph")
+
+    def resolve(self) -> Definition:
+        """As the origin of a kernel, it keeps what the kernel's names meant when the op was made."""
+        return self._definition
+
+    def variant(self, dtypes: Mapping[str, DType]) -> CheckedKernel:
+        kernel = self._checked({**self._sample_dtypes, **dtypes})
+        if more := sorted(kernel.effects.written.difference(self.written)):
+            raise PluginError(f"{self.name} writes `{more[0]}` only for some dtypes; choose them with dtypes=")
+        return kernel
+
+    def compile(self, backend: str, exact: bool, options: Mapping[str, Any]) -> Callable[..., None]:
+        return compile_definition(self._definition, backend, self.meta, exact, None, options)
+
+    def _checked(self, dtypes: Mapping[str, DType]) -> CheckedKernel:
+        key = tuple(dtypes[variable] for variable in self._definition.dtype_variables)
+        if key not in self._variants:
+            self._variants[key] = CheckedKernel(self._definition.specialise(dtypes, self.meta))
+        return self._variants[key]
+
+    def _first_accepted(self) -> dict[str, DType]:
+        unknown = [variable for variable in self._definition.dtype_variables if variable not in self.dtypes]
+        refusal = None
+        for trial in product(_TRIALS, repeat=len(unknown)):
+            dtypes = {**self.dtypes, **dict(zip(unknown, trial, strict=True))}
+            try:
+                self._checked(dtypes)
+            except CompileError as error:
+                refusal = refusal or error
+            else:
+                return dtypes
+        assert refusal
+        raise refusal

@@ -1,0 +1,192 @@
+"""Backward kernels, and the ways of differentiating that are refused rather than got wrong."""
+
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from pytorch.kernels import (  # noqa: E402
+    BACKENDS,
+    SCALE,
+    SCALE_DX,
+    add,
+    add_into,
+    kernel_of,
+    plain_scale,
+    scale,
+)
+from torch.autograd import forward_ad  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+
+import lanewise  # noqa: E402
+from lanewise import LaunchError, PluginError  # noqa: E402
+from lanewise.torch import custom_op  # noqa: E402
+
+LAYER_NORM = lanewise.load(Path(__file__).parents[2] / "examples" / "layer_norm.py")
+layer_norm = custom_op(LAYER_NORM.forward, BACKENDS, outputs=["y", "means", "scales"], backward=LAYER_NORM.backward)
+
+
+def leaves(device, *shapes, dtype=torch.float32):
+    torch.manual_seed(0)
+    return [torch.rand(shape, dtype=dtype, device=device, requires_grad=True) for shape in shapes]
+
+
+def test_gradcheck(device):
+    assert torch.autograd.gradcheck(scale, (1.5, *leaves(device, (3, 4), 4, dtype=torch.float64)))
+
+
+USES = {
+    "dense": lambda y: (y * y.detach().cos()).sum(),
+    "expanded": lambda y: y.sum(),
+    "transposed": lambda y: (y.T * y.detach().T.contiguous().cos()).sum(),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_layer_norm_with_each_layout_of_gradient(device, use):
+    x, weight, bias = given = leaves(device, (5, 40), 40, 40)
+    ours, theirs = layer_norm(x, weight, bias)[0], torch.nn.functional.layer_norm(x, (40,), weight, bias)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(USES[use](y), given) for y in (ours, theirs)), rtol=0, atol=1e-4)
+
+
+def test_only_the_kernels_that_are_needed_run_and_only_their_inputs_are_saved():
+    x, w = torch.rand(2, 3), torch.rand(3, requires_grad=True)
+    y = scale(2.0, x, w)
+    assert [id(saved) for saved in y.grad_fn.saved_tensors] == [id(x)]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        y.sum().backward()
+    ran = {event.name.rpartition("_")[0] for event in profile.events() if event.name.startswith("lanewise::")}
+    assert ran == {"lanewise::scale_dw"}
+    torch.testing.assert_close(w.grad, 2 * (x * x).sum(0))
+
+
+def test_an_unused_output_has_a_gradient_of_zero(device):
+    tensors = "x: Tensor[T, N], {0}s: Tensor[T, N], {0}c: Tensor[T, N], i: Index"
+    forward = kernel_of(tensors.format(""), "s[i], c[i] = math.sin(x[i]), math.cos(x[i])")
+    backward = kernel_of(
+        "s: Tensor[T, N], c: Tensor[T, N], ds: Tensor[T, N], dc: Tensor[T, N], dx: Tensor[T, N], i: Index",
+        "dx[i] = ds[i] * c[i] - dc[i] * s[i]",
+    )
+    sincos, (x,) = custom_op(forward, BACKENDS, outputs=["s", "c"], backward=backward), leaves(device, 5)
+    sincos(x)[1].sum().backward()
+    torch.testing.assert_close(x.grad, -x.detach().sin())
+
+
+def test_a_gradient_is_never_dropped():
+    x, weight, bias = leaves("cpu", (2, 3), 3, 3)
+    y, means, _ = layer_norm(x, weight, bias)
+    with pytest.raises(lanewise.Error, match="a gradient reached `means`, but no backward kernel reads `dmeans`"):
+        (y.sum() + means.sum()).backward()
+    without_dw = custom_op(SCALE, "simulator", outputs="y", backward=SCALE_DX)
+    without_dw(1.0, x, weight.detach()).sum().backward()
+    with pytest.raises(lanewise.Error, match="`w` requires grad, but no backward kernel writes `dw`"):
+        without_dw(1.0, x, weight).sum().backward()
+    with pytest.raises(lanewise.Error, match="add has no backward kernel"):
+        add(weight, bias).sum().backward()
+
+
+def test_a_second_derivative_is_refused():
+    x, w = leaves("cpu", (2, 3), 3)
+    (dx,) = torch.autograd.grad(scale(1.0, x, w).sum(), x, create_graph=True)
+    with pytest.raises(lanewise.Error, match=r"scale_dx has no backward kernel.* first derivatives only"):
+        dx.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused():
+    x, w = torch.ones(2, 3), torch.ones(3)
+    with forward_ad.dual_level():
+        assert scale(2.0, x, w).sum() == 12
+        dual = forward_ad.make_dual(w, w)
+        for call in (lambda: scale(1.0, x, dual), lambda: add_into(w, w, dual), lambda: add_into(dual, w, x[0])):
+            with pytest.raises(LaunchError, match="no forward-mode rule"):
+                call()
+    with pytest.raises(LaunchError, match="no forward-mode rule"):
+        torch.func.jvp(lambda w: scale(1.0, x, w), (w,), (w,))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_the_transforms_of_torch_func(device):
+    xs, w = (each.detach() for each in leaves(device, (4, 2, 3), 3))
+
+    def results(function):
+        gradient = torch.func.grad(lambda w, x: function(2.0, x, w).sum())
+        return [
+            torch.vmap(lambda x: function(2.0, x, w))(xs),
+            gradient(w, xs[0]),
+            torch.vmap(gradient, (None, 0))(w, xs),
+            torch.func.grad(lambda xs: torch.vmap(lambda x: function(2.0, x, w))(xs).sum())(xs),
+            torch.func.jacrev(lambda x: function(2.0, x, w))(xs[0]),
+        ]
+
+    torch.testing.assert_close(results(scale), results(plain_scale))
+    with pytest.raises(RuntimeError, match="Batching rule not implemented for lanewise::add"):
+        torch.vmap(lambda x: add_into(w, w, x[0]) or x)(xs)
+
+
+def test_checkpointing():
+    given = leaves("cpu", (2, 3), 3)
+    ours = checkpoint(lambda x, w: scale(2.0, x.sin(), w), *given, use_reentrant=False)
+    theirs = plain_scale(2.0, given[0].sin(), given[1])
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), given) for y in (ours, theirs)))
+
+
+@pytest.mark.parametrize("op", [add_into, add_into.overload], ids=["op", "overload"])
+def test_writing_in_place_needs_grad_mode_off(device, op):
+    (weight,), plain = leaves(device, 3), torch.zeros(3, device=device)
+    for arguments, blamed in (
+        ((plain, plain, weight), "out"),
+        ((plain, plain, 2 * weight), "out"),
+        ((weight, plain, plain), "x"),
+    ):
+        with pytest.raises(LaunchError, match=f"`{blamed}` requires grad, but the op writes `out` in place"):
+            op(*arguments)
+    loss = (weight * weight).sum()
+    with torch.no_grad():
+        op(weight, weight, weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_integers_may_be_written_from_a_tensor_that_requires_grad():
+    signs = kernel_of("x: Tensor[float32, N], out: Tensor[int32, N], i: Index", "out[i] = 1 if x[i] > 0 else -1")
+    x, out = torch.tensor([2.0, -2.0], requires_grad=True), torch.zeros(2, dtype=torch.int32)
+    custom_op(signs, "simulator")(x, out)
+    assert out.tolist() == custom_op(signs, "simulator", outputs="out")(x).tolist() == [1, -1]
+
+
+def test_a_saved_tensor_that_changes_is_noticed():
+    x, w = torch.ones(2, 3), torch.ones(3, requires_grad=True)
+    y = scale(1.0, x, w)
+    add_into(x[0], x[0], x[0])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+MATRIX, ELEMENT = "Tensor[T, M, N]", "i: Index, j: Index"
+
+
+@pytest.mark.parametrize(
+    ("signature", "line", "message"),
+    [
+        (f"dyy: {MATRIX}, dx: {MATRIX}, {ELEMENT}", "dx[i, j] = dyy[i, j]", "reads `dyy`.* Did you mean `dy`"),
+        (f"dy: {MATRIX}, dxx: {MATRIX}, {ELEMENT}", "dxx[i, j] = dy[i, j]", "writes `dxx`.* Did you mean `dx`"),
+        (f"dy: {MATRIX}, x: {MATRIX}, {ELEMENT}", "x[i, j] = dy[i, j]", "writes `x`, which it may only read"),
+        (f"dy: {MATRIX}, x: {MATRIX}, {ELEMENT}", "dy[i, j] = x[i, j]", "writes `dy`, which it may only read"),
+        (f"dy: {MATRIX}, dw: {MATRIX}, {ELEMENT}", "dw[i, j] = 0", "rank 2, but `w` is a tensor of rank 1"),
+        (f"dy: {MATRIX}, w: T, dx: {MATRIX}, {ELEMENT}", "dx[i, j] = w", "takes `w` as a scalar"),
+        (f"dy: {MATRIX}, dx: {MATRIX}, i: Index", "dx[i // 2, 0] = 0", "no default size on axis 0"),
+    ],
+)
+def test_wrong_wiring_is_refused_when_the_op_is_made(signature, line, message):
+    with pytest.raises(PluginError, match=f"f, a backward kernel of scale, .*{message}"):
+        custom_op(SCALE, "simulator", outputs="y", backward=kernel_of(signature, line))
+
+
+def test_a_gradient_has_one_kernel_and_the_op_returns_all_it_writes():
+    with pytest.raises(PluginError, match="writes `dx`, which it may only read"):
+        custom_op(SCALE, "simulator", outputs="y", backward=[SCALE_DX, SCALE_DX])
+    with pytest.raises(PluginError, match=r"writes `y` in place.* outputs=\['y'\]"):
+        custom_op(SCALE, "simulator", backward=SCALE_DX)
