@@ -158,11 +158,3 @@ def test_the_example_launches_with_real_images_and_leaks_nothing(tmp_path):
     package = building.build(EXAMPLE / "kernels.py", tmp_path / "out", quick=False)
     lines = building.output_of(building.program(tmp_path / "main", EXAMPLE / "main.c", [package], building.SANITIZED))
     assert [line.split()[0] for line in lines] == ["loaded", "launched", "y", "refused:"]
-
-
-def test_the_samples_of_the_manual_compile(tmp_path):
-    manual = (ROOT / "docs" / "c.md").read_text()
-    (kernels,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    package = building.build(write(tmp_path / "kernels.py", kernels), tmp_path / "out")
-    main = write(tmp_path / "main.c", "".join(re.findall(r"```c\n(.*?)```", manual, re.DOTALL)))
-    assert building.attempt_compile([package], "-fsyntax-only", main).stderr == ""

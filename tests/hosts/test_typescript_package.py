@@ -166,31 +166,12 @@ def test_names_and_strings_stay_text(tmp_path):
     assert fault.endswith(TEXT)
 
 
-def run_typescript(script, folder, prelude=None):
+def run_typescript(script, folder):
     """Checks a module, and runs it once the package has connected."""
-    prelude = (
-        prelude or 'import { create } from "webgpu"; import { connect } from "kernels"; await connect(create([]));'
-    )
+    prelude = 'import { create } from "webgpu"; import { connect } from "kernels"; await connect(create([]));'
     written(folder / "prelude.js", prelude)
     tsc(written(folder / "main.ts", script).name, cwd=folder)
     return nodes.run("node", "--import", "./prelude.js", "main.js", cwd=folder)
-
-
-@pytest.mark.needs("node", "wgsl")
-def test_the_samples_in_the_manual_print_what_it_says(tmp_path):
-    page = (nodes.ROOT / "docs/typescript.md").read_text("utf-8")
-    (prelude,), samples = (re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL) for language in ("js", "ts"))
-    project(tmp_path, nodes.ROOT / "examples/matmul.ts")
-    assert len(samples) == 5
-    for sample in samples:
-        if "function rotated" in sample:
-            sample += """
-                const { globals } = await import("webgpu" as string);
-                Object.assign(globalThis, { GPUBufferUsage: globals.GPUBufferUsage });
-                const { device } = await (await import("kernels")).zeros("int8", [1]);
-                console.log((await rotated(device, new Float32Array(6))).size); // 24
-            """
-        assert run_typescript(sample, tmp_path, prelude).splitlines() == re.findall(r" // (.*)", sample)
 
 
 @pytest.mark.needs("node", "chromium")

@@ -26,7 +26,7 @@ _TSC = ["--ignoreConfig", "--strict", "--skipLibCheck", "--target", "es2022", "-
 _WEBGPU = """\
 import { create, globals } from "webgpu";
 Object.assign(globalThis, globals);
-Object.defineProperty(globalThis, "navigator", { value: { get gpu() { return create([]); } } });
+Object.defineProperty(globalThis, "navigator", { value: { gpu: create([]) } });
 """
 
 
@@ -72,7 +72,7 @@ class Reader:
             for number, sample in enumerate(samples):
                 path = self._save(sample)
                 later = "".join(each.text for each in samples[number + 1 :] if each.language in _NAMING)
-                is_left_to_commands = bool(sample.file) and sample.file in later and sample.output is None
+                is_left_to_commands = sample.file in re.findall(r"\w[\w./-]*", later) and sample.output is None
                 try:
                     if not missing(sample):
                         self._try(sample, path, is_left_to_commands)
@@ -108,6 +108,8 @@ class Reader:
                 self._run("bash", "-e", "-o", "pipefail", path, shown=shown)
             case "console":
                 self._converse(sample.text)
+            case "ts" if path.name.endswith(".d.ts"):
+                self._tsc("--noEmit", path)
             case "ts" if sample.has_kernels:
                 if not is_left_to_commands:
                     self._run("lanewise", "check", path, shown=shown)
@@ -118,7 +120,8 @@ class Reader:
             case "js" if not is_left_to_commands:
                 self._node(path, shown)
             case "c":
-                headers = {building.cuda_headers(), *(header.parent for header in self._folder.rglob("*.h"))}
+                self._variables["CPATH"] = str(building.cuda_headers())  # for later commands too
+                headers = {header.parent for header in self._folder.rglob("*.h")}
                 self._run(
                     "cc", "-fsyntax-only", *building.STRICT, *(f"-I{each}" for each in headers), path, shown=shown
                 )
