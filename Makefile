@@ -2,7 +2,9 @@
 #   PYTHON=python3.13   the interpreter, 3.11 or later
 #   EXTRAS=dev          leaves out the backends' toolchains, for a machine that one has no wheel for
 #   PYTEST_OPTIONS=...  chooses tests, such as "tests/language -k wgsl"
+#   WORKERS=            runs the tests in one process
 PYTHON ?= python3
+WORKERS ?= --numprocesses auto --dist worksteal
 EXTRAS ?= dev,triton,cuda,ptx,wgsl,spirv,opencl,metal,mlir,onnx
 
 # The real folders: ruff silently skips the links to them in lanewise/.
@@ -55,10 +57,10 @@ tsc-if-possible:
 endif
 
 pytest: $(TEST_READY)
-	$(TEST)/bin/pytest --numprocesses auto --dist worksteal $(PYTEST_OPTIONS)
+	$(TEST)/bin/pytest $(WORKERS) $(PYTEST_OPTIONS)
 
 clean:
-	rm -rf $(DEMO) $(TEST) .venv-3.12 node_modules lanewise.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(DEMO) $(TEST) .venv-3.13 node_modules lanewise.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 $(DEMO_READY): REQUIREMENT = .
 $(TEST_READY): REQUIREMENT = .[$(EXTRAS)]

@@ -1,4 +1,8 @@
-"""Builds and installs a copy of the checkout, offline, with the tools and dependencies of the running environment."""
+"""Builds and installs a copy of the checkout.
+
+One test works offline, with the tools and dependencies of the running environment. The other installs as a user does,
+from the package index, on each interpreter in LANEWISE_TEST_PYTHONS, such as "python3.11:python3.13".
+"""
 
 import os
 import shutil
@@ -10,10 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import pages
+from manual.reader import Reader
 
 ROOT = Path(__file__).parents[2]
 LINKED = ("core", "frontends", "simulator", "backends", "hosts")
 LITTER = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "node_modules")
+PYTHONS = [*filter(None, os.environ.get("LANEWISE_TEST_PYTHONS", "").split(os.pathsep))]
+NO_PYTHON = pytest.param(None, marks=pytest.mark.skip(reason="needs the package index: set LANEWISE_TEST_PYTHONS"))
 KERNELS = {
     "add.py": """
 from lanewise import Index, Tensor, float32, kernel
@@ -116,3 +124,16 @@ def test_an_installation_holds_exactly_the_source_and_runs_kernels(distribute, c
     target = install(distribute(checkout), tmp_path / "installed")
     assert_complete(target, expected)
     assert_runs_kernels(target, tmp_path)
+
+
+@pytest.mark.needs("node", "chromium")
+@pytest.mark.parametrize("distribute", [wheel_from_sdist, git_url])
+@pytest.mark.parametrize("python", PYTHONS or [NO_PYTHON])
+def test_a_fresh_environment_runs_the_tutorial(python, distribute, checkout, tmp_path):
+    environment = tmp_path / "environment"
+    run(python, "-m", "venv", "--without-pip", environment)
+    run(sys.executable, "-m", "pip", "--python", environment, "install", "--no-compile", distribute(checkout))
+    shutil.rmtree(checkout)
+    assert Path(run(environment / "bin/lanewise", "types").strip()).is_relative_to(environment)
+    samples = pages.samples(ROOT / "docs/tutorial.md")
+    Reader(tmp_path / "reader", environment).follow([sample for sample in samples if "gpu" not in sample.needs])
