@@ -44,7 +44,7 @@ def _described(kernel: Kernel) -> str:
 
 def shown_error(error: Error) -> list[str]:
     """The lines of a traceback: the user's own calls, and then the error."""
-    lines = []
+    lines: list[str] = []
     for frame, number in traceback.walk_tb(error.__traceback__):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _HIDDEN_PACKAGES:
             home = home_of(frame.f_code, frame.f_globals)

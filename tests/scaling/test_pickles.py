@@ -55,7 +55,10 @@ def launched(run, x=X):
 def python(program, folder, data=b"", **environment):
     """What a program prints, when it is run as a file in a new process."""
     script = write(folder / "program.py", program)
-    command, environment = [sys.executable, script], os.environ | environment
+    command, environment = (
+        [sys.executable, script],
+        os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **environment},
+    )
     done = subprocess.run(command, input=data, capture_output=True, cwd=folder, env=environment)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout

@@ -19,6 +19,7 @@ from support import backends
 import lanewise
 from lanewise import KernelFault
 from lanewise.driver import compiling
+from lanewise.driver.host_syntax import tree_of
 
 THREADS = 6
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -98,12 +99,21 @@ def test_threads_that_need_the_same_code_compile_it_once(tmp_path):
     assert sorted(made) == ["float32", "int8", "uint8"]
 
 
-def test_defining_kernels_leaves_warnings_as_they_were(tmp_path):
-    source = python_map("x[i] * SCALE", "SCALE = 2\n" + "other = [1, 2, 3]\n" * 50)
-    with warnings.catch_warnings(action="error"):
-        together(lambda number: [execute(write(tmp_path / f"k{number}_{turn}.py", source)) for turn in range(10)])
-        with pytest.raises(UserWarning):
-            warnings.warn("still heard", stacklevel=1)
+def test_reading_the_hosts_syntax_silences_no_other_warning():
+    heard = []
+
+    def as_another_thread(frame, event, function):
+        if event == "c_return" and function is compile:
+            warnings.warn("from elsewhere", stacklevel=1)
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda message, *place: heard.append(str(message))
+        sys.setprofile(as_another_thread)
+        try:
+            assert tree_of([r"pattern = '\d'"]).body  # which Python warns of
+        finally:
+            sys.setprofile(None)
+    assert heard == ["from elsewhere"]
 
 
 @pytest.mark.parametrize("name", SYNCHRONOUS)
