@@ -1,6 +1,6 @@
 """Times the compiler, as a library and as a command, on short and long files, and prints Markdown.
 
-    python benchmarks/compiler.py [library] [commands] [growth]
+    python benchmarks/compiler.py [library] [calls] [tensors] [commands] [growth]
 
 A time is the least processor time of a few rounds, each in a new process. Memory is a process's peak resident size.
 """
@@ -12,7 +12,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ BYTECODE = Path("bytecode")
 MOST_ROUNDS = 5
 SECONDS_FOR_ROUNDS = 0.7
 """Once a measurement has taken this long, it is not repeated."""
+
+COPYING = {"opencl": "pyopencl", "wgsl": "wgpu"}
+"""Backends with memory of their own, and the packages that they need."""
 
 ONE = "{file} --kernel k0"
 COMMANDS = {
@@ -111,6 +115,21 @@ def library(files: Mapping[str, Path]) -> None:
     print_table(["ms", *files], ([label, *(column.get(label, "") for column in columns)] for label in labels))
 
 
+def print_calls(subjects: Mapping[str, Sequence[str]]) -> None:
+    columns = [json.loads(python("-m", "compilation.calls", *words).output) for words in subjects.values()]
+    rows = ([label, *(milliseconds(each[label]) if label in each else "" for each in columns)] for label in columns[0])
+    print_table(["ms", *subjects], rows)
+
+
+def calls(files: Mapping[str, Path]) -> None:
+    print_calls({name: [str(file)] for name, file in files.items()})
+
+
+def tensors(files: Mapping[str, Path]) -> None:
+    backends = ["simulator", *(name for name, package in COPYING.items() if find_spec(package))]
+    print_calls({f"{name}, 2^{bits}": [name, str(1 << bits)] for name in backends for bits in (10, 24)})
+
+
 def commands(files: Mapping[str, Path]) -> None:
     rows = ([f"`{name}`", *(command(line.format(file=f)) for f in files.values())] for name, line in COMMANDS.items())
     print_table(["ms (peak MiB)", *files], rows)
@@ -142,18 +161,24 @@ def growth(files: Mapping[str, Path]) -> None:
     print_table(heading, (row(shape, *costs) for shape, costs in shapes.items()))
 
 
-def main() -> None:
-    tables = {table.__name__: table for table in (library, commands, growth)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="*", help="the default is all of them")
-    chosen = parser.parse_args().tables or list(tables)
-    if unknown := set(chosen) - tables.keys():
-        parser.error(f"there is no table called {unknown.pop()}")
+@contextlib.contextmanager
+def workplace() -> Iterator[None]:
     here = Path(__file__).resolve().parent
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ.update(PYTHONPYCACHEPREFIX=str(BYTECODE.absolute()), PYTHONDONTWRITEBYTECODE="")
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle ones would spin, and be counted
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(here), os.environ.get("PYTHONPATH")]))
+        yield
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (library, calls, tensors, commands, growth)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tables", nargs="*", help="the default is all of them")
+    chosen = parser.parse_args().tables or list(tables)
+    if unknown := set(chosen) - tables.keys():
+        parser.error(f"there is no table called {unknown.pop()}")
+    with workplace():
         files = write_sources()
         for name in chosen:
             tables[name](files)
