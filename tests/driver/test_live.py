@@ -42,6 +42,34 @@ def test_names_are_resolved_at_each_compile(monkeypatch):
     assert mapped(scaled) == [-10, -20, -30, -40]
 
 
+def test_compile_is_repeated_only_when_a_meaning_has_changed():
+    inner, config, weights = ModuleType("inner"), ModuleType("config"), [1, 2]
+    inner.LIFT, config.inner = 0, inner
+
+    @device
+    def helper(v: float) -> float:
+        return v * weights[1] + config.inner.LIFT
+
+    @kernel
+    def f(x: Vector, y: Vector, i: Index):
+        y[i] = helper(x[i])
+
+    first = f.compile("simulator")
+    config.unused = 1
+    assert f.compile("simulator", check=True) is first is not f.compile("simulator", check=False)
+    weights[1] = 3
+    assert mapped(f)[0] == 3
+    inner.LIFT = 10
+    assert mapped(f)[0] == 13
+    del inner.LIFT
+    with pytest.raises(CompileError, match="has no `LIFT`"):
+        f.compile("simulator")
+    inner.LIFT = 20
+    assert mapped(f)[0] == 23
+    first(X, y := np.zeros_like(X))
+    assert y[0] == 2
+
+
 def test_a_live_kernel_has_the_ir_of_its_file(tmp_path):
     before = "from math import pi, floor\nEPS = float32(0.1)\nW = (1, 2.5)\nON = True\nK = int32(3)"
     file = write(
@@ -247,6 +275,8 @@ def f(x: acme.Vector, y: Four, i: Index): y[i] = x[i] + 1
     f = execute(write(tmp_path / "k.py", source)).f
     assert mapped(f) == [2, 3, 4, 5]
     assert f.ir.tensors[1].dimensions == (4,)
+    write(tmp_path / "lanewise.toml", '[tensors.acme]\nVector = { dtype = "float64", rank = 1 }')
+    assert f.ir.tensors[1].dtype == "float64"
 
 
 def test_mistakes_wait_for_compile_and_point_into_the_file():
