@@ -43,6 +43,7 @@ def _chosen(config: pytest.Config) -> list[str]:
     return _asked_for(config) or [_DEFAULT_BACKEND]
 
 
+@pytest.hookimpl(trylast=True)  # after pytest has gathered the fixtures of the plugins
 def pytest_sessionstart(session: pytest.Session) -> None:
     for name in _asked_for(session.config):
         from lanewise.core.plugins import registry
@@ -51,6 +52,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             registry.backend(name)
         except lanewise.Error as error:
             raise pytest.UsageError(f"lanewise: {error}") from None
+    _offer_the_short_name(session)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
@@ -76,8 +78,7 @@ def _opened(request: pytest.FixtureRequest) -> Backend:
     pytest.fail(reason, pytrace=False)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection(session: pytest.Session) -> None:
+def _offer_the_short_name(session: pytest.Session) -> None:
     """Takes the name `backend` only if it is free. Between two plugins, the order of loading would decide."""
 
     @pytest.fixture(scope="session")
@@ -109,7 +110,8 @@ def _ours(definitions: Mapping[str, Sequence[Any]]) -> list[str]:
 
 @pytest.hookimpl(trylast=True)  # after the project's marks and hooks, which may give these names values of their own
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    taken = {name for call in metafunc._calls for name in call.params}
+    # pytest 7 keeps direct values apart.
+    taken = {name for call in metafunc._calls for name in (*call.params, *getattr(call, "funcargs", ()))}
     if names := [name for name in _ours(metafunc._arg2fixturedefs) if name not in taken]:
         chosen = _chosen(metafunc.config)
         metafunc.parametrize(names, [[each] * len(names) for each in chosen], indirect=True, ids=chosen)
