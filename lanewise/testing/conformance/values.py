@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.core.dtypes import DType
@@ -21,6 +20,10 @@ _INTEGER_WIDTHS = (8, 16, 32, 64)
 
 
 def float_info(dtype: DType) -> Any:
+    if dtype is not DType.BFLOAT16:
+        return np.finfo(to_numpy(dtype))
+    import ml_dtypes  # it is slow to import
+
     return ml_dtypes.finfo(to_numpy(dtype))  # type: ignore[no-untyped-call]
 
 
