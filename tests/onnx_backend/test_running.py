@@ -23,7 +23,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTORS = "i: Index, x: Tensor[float32, N], y: Tensor[float32, N]"
 
 MEMORY_PROBE = """
-import resource, numpy as np, lanewise
+import numpy as np, lanewise
 from support.sources import python_kernel
 
 def run(parameters, body, *arguments, **launch):
@@ -34,11 +34,11 @@ square = "i: Index, j: Index, a: Tensor[int32, N, N], c: Tensor[int32, N, N]"
 run(square, "for k in range(len(a)):\\n    c[i, j] = max(c[i, j], a[i, k] + a[k, j])", a, c)
 pairs = "i: Index, j: Index, x: Tensor[int32, N], count: Tensor[int32, 1]"
 run(pairs, "gpu.atomic_add(count, 0, x[i] + x[j])", np.ones(16000, np.int32), count)
-print(c.min(), count[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(c.min(), count[0])
 """
 
 WRONG_EXTENT_PROBE = """
-import resource, numpy as np, lanewise
+import numpy as np, lanewise
 from support.sources import python_kernel
 
 def run(body, x, y):
@@ -53,7 +53,11 @@ x, y = np.ones((16000, 3), np.float32), np.zeros(16000, np.float32)
 run("for k in range(len(x)):\\n    if k < x.shape[1]:\\n        y[i] += x[i, k]", x, y)
 run("for k in range(len(x)):\\n    y[i] += x[i, k]", x, y)
 run("for k in range(x.shape[1]):\\n    y[i] += x[0, k]", np.ones((0, 2**28), np.float32), y[:1])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+# `ru_maxrss` would count the memory of pytest, which started the process.
+PRINT_PEAK = """
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
 FORK_PROBE = """
@@ -91,7 +95,7 @@ def test_conformance():
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count memory in other units")
 def test_no_value_spans_all_the_axes():
     """Either would take a gibibyte."""
-    least, count, kibibytes = map(int, python("-c", MEMORY_PROBE).split())
+    least, count, kibibytes = map(int, python("-c", MEMORY_PROBE + PRINT_PEAK).split())
     assert (least, count) == (2, 2 * 16000**2)
     assert kibibytes < 600 * 1024
 
@@ -99,7 +103,7 @@ def test_no_value_spans_all_the_axes():
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count memory in other units")
 def test_a_loop_far_longer_than_its_tensor_takes_little_memory():
     """Each would take a gibibyte."""
-    *outcomes, kibibytes = python("-c", WRONG_EXTENT_PROBE).decode().splitlines()
+    *outcomes, kibibytes = python("-c", WRONG_EXTENT_PROBE + PRINT_PEAK).decode().splitlines()
     assert outcomes == ["3.0 3.0", "x[0, 3], but x has shape (16000, 3)", "x[0, 0], but x has shape (0, 268435456)"]
     assert int(kibibytes) < 600 * 1024
 
