@@ -14,7 +14,7 @@ import lanewise
 from lanewise.torch import custom_op
 
 SIZE = 1024
-CALLS, ROUNDS = 200, 25
+CALLS, ROUNDS = 20, 250
 BACKENDS = {"cpu": "simulator", "cuda": "triton"}
 
 SOURCE = """

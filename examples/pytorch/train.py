@@ -63,7 +63,7 @@ def train(loss_of: Loss, device: str, steps: int, batch: int, width: int) -> tup
     torch.manual_seed(0)
     x, targets = (tensor.to(device) for tensor in spirals(batch))
     parameters = [torch.nn.Parameter(tensor.to(device)) for tensor in initial_parameters(width)]
-    optimiser = torch.optim.SGD(parameters, lr=2 / width, momentum=0.9)
+    optimiser = torch.optim.SGD(parameters, lr=0.05, momentum=0.9)
     losses, seconds = [], []
     for _ in range(steps):
         start = time.perf_counter()

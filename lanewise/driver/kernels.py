@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 from lanewise.copying import Uncopied
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import CompileError, Error, PluginError
+from lanewise.torch_tracing import untraced
 
 if TYPE_CHECKING:
     from lanewise.core.ir import Kernel as KernelIR
@@ -45,6 +46,7 @@ class Marked(Uncopied):
 class Kernel(Marked):
     """What one thread does. `compile` makes it something to call."""
 
+    @untraced
     def compile(
         self,
         backend: str,

@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 
 from lanewise.copying import Uncopied
@@ -22,6 +23,8 @@ from lanewise.torch.signature import Signature
 from lanewise.torch.template import Template
 
 __all__ = ["Op", "custom_op"]
+
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
 
 Sizes = int | Sequence[int]
 ShapeRule = Sizes | Callable[..., Sizes]
@@ -95,7 +98,7 @@ class Op(Uncopied):
         self._operator = operator
         self._name = signature.name
         self._inputs = signature.inputs
-        self._tensors = tuple(name in signature.tensors for name in signature.inputs)
+        self._kinds = tuple(torch.Tensor if name in signature.tensors else _NUMBERS for name in signature.inputs)
         self._shapes = shapes
         self._recipe = recipe
 
@@ -106,11 +109,11 @@ class Op(Uncopied):
                 arguments = bind(self._inputs, arguments, named)
             except LaunchError as error:
                 raise LaunchError(f"{self._name}: {error}") from None
-        for place, is_tensor in enumerate(self._tensors):
-            # PyTorch would turn a tensor into a number, and lose its gradient.
-            if isinstance(arguments[place], torch.Tensor) is not is_tensor:
-                wanted, given = "a PyTorch tensor" if is_tensor else "a number", type(arguments[place]).__name__
-                raise LaunchError(f"{self._name}: `{self._inputs[place]}` must be {wanted}, not {given}")
+        for place, kind in enumerate(self._kinds):
+            # PyTorch would take None for False, and would turn a tensor into a number and lose its gradient.
+            if not isinstance(arguments[place], kind):
+                wanted, given = "a PyTorch tensor" if kind is torch.Tensor else "a number", type(arguments[place])
+                raise LaunchError(f"{self._name}: `{self._inputs[place]}` must be {wanted}, not {given.__name__}")
         for rule, places in self._shapes:
             shape = rule(**{name: arguments[place] for name, place in places.items()}) if callable(rule) else rule
             arguments = (*arguments, _listed(shape))

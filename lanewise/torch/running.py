@@ -63,7 +63,7 @@ class Runner:
     def restart(self, signature: Signature) -> None:
         """From here on it runs this signature's kernel, which must mean the same as the last."""
         self._signature = signature
-        self._compiled: dict[str, Callable[..., None]] = {}
+        self._compiled: dict[Hashable, Callable[..., None]] = {}
         self._calls: dict[Hashable, _Call] = {}
 
     @untraced
@@ -100,15 +100,15 @@ class Runner:
         signature, compilation = self._signature, self._compilation
         device, dtypes, shapes = signature.device(arguments), signature.dtypes(arguments), signature.shapes(arguments)
         backend, kernel = self._backend_for(device), signature.template.variant(dtypes)
-        if backend not in self._compiled:
+        if (key := (backend, kernel)) not in self._compiled:
             options = compilation.options.get(backend, {})
-            self._compiled[backend] = signature.template.compile(backend, compilation.exact, options)
+            self._compiled[key] = signature.template.compile(kernel, backend, compilation.exact, options)
         unfilled = overwritten(kernel) if has_default_grid else set()
         allocators = []
         for name, shape in zip(signature.outputs, shapes, strict=True):
             make = torch.empty if name in unfilled else partial(torch.full, fill_value=signature.fill.get(name, 0))
             allocators.append(partial(make, size=shape, dtype=signature.dtype_of(name, dtypes), device=device))
-        return _Call(self._compiled[backend], allocators)
+        return _Call(self._compiled[key], allocators)
 
     def _backend_for(self, device: torch.device) -> str:
         backends = self._compilation.backends

@@ -41,6 +41,7 @@ class Signature:
         self.mutated = tuple(name for name in template.written if name not in outputs)
         self.tensors = {name: place for place, name in enumerate(self.inputs) if name in template.tensors}
         self._require_outputs()
+        self._require_dtypes()
         self._require_shapes()
         self._require_fill()
 
@@ -128,9 +129,12 @@ class Signature:
                 raise PluginError(f"outputs= names `{name}` twice")
         if not self.tensors:
             raise PluginError(f"{self.name} takes no tensor to tell the device; leave out outputs=, and pass them")
-        settled = {*template.dtypes, *map(template.generic.get, self.tensors)}
-        for name in self.outputs:
-            if name in template.generic and (variable := template.generic[name]) not in settled:
+
+    def _require_dtypes(self) -> None:
+        generic = self.template.generic
+        settled = {*self.template.dtypes, *map(generic.get, self.tensors)}
+        for name, variable in generic.items():
+            if variable not in settled:
                 raise PluginError(
                     f"{self.name}: no input tensor chooses {variable}, the dtype of `{name}`; "
                     f'pass dtypes={{"{variable}": torch.float32}} or the like'

@@ -1,6 +1,6 @@
 """A kernel whose meta values are fixed, and whose dtypes each call may still choose."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
@@ -10,8 +10,8 @@ from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
 from lanewise.core.effects import Role
 from lanewise.core.errors import CompileError, PluginError
-from lanewise.driver.compiling import compile_definition
 from lanewise.driver.definitions import Definition
+from lanewise.runtime import CompiledKernel
 
 TORCH_DTYPES = {dtype: getattr(torch, dtype) for dtype in DType}
 DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
@@ -35,8 +35,7 @@ class Template:
         self.meta = {name: value for name, value in meta.items() if name in self.meta_names}
         self.dtypes = {name: dtype for name, dtype in dtypes.items() if name in definition.dtype_variables}
         self._variants: dict[tuple[DType, ...], CheckedKernel] = {}
-        self._sample_dtypes = self._first_accepted()
-        self.sample = self._checked(self._sample_dtypes)
+        self.sample = self._first_accepted()
         self.parameters = {parameter.name: parameter for parameter in self.sample.plan.parameters}
         self.tensors = {tensor.name: tensor for tensor in self.sample.plan.tensors}
         self.written = tuple(name for name, tensor in self.tensors.items() if tensor.role is not Role.INPUT)
@@ -48,13 +47,14 @@ class Template:
         return self._definition
 
     def variant(self, dtypes: Mapping[str, DType]) -> CheckedKernel:
-        kernel = self._checked({**self._sample_dtypes, **dtypes})
+        kernel = self._checked(dtypes)
         if more := sorted(kernel.effects.written.difference(self.written)):
             raise PluginError(f"{self.name} writes `{more[0]}` only for some dtypes; choose them with dtypes=")
         return kernel
 
-    def compile(self, backend: str, exact: bool, options: Mapping[str, Any]) -> Callable[..., None]:
-        return compile_definition(self._definition, backend, self.meta, exact, None, options)
+    def compile(self, variant: CheckedKernel, backend: str, exact: bool, options: Mapping[str, Any]) -> CompiledKernel:
+        with self._definition.linker.library.quoting():
+            return CompiledKernel(variant, backend, exact=exact, options=options)
 
     def _checked(self, dtypes: Mapping[str, DType]) -> CheckedKernel:
         key = tuple(dtypes[variable] for variable in self._definition.dtype_variables)
@@ -62,16 +62,13 @@ class Template:
             self._variants[key] = CheckedKernel(self._definition.specialise(dtypes, self.meta))
         return self._variants[key]
 
-    def _first_accepted(self) -> dict[str, DType]:
+    def _first_accepted(self) -> CheckedKernel:
         unknown = [variable for variable in self._definition.dtype_variables if variable not in self.dtypes]
         refusal = None
         for trial in product(_TRIALS, repeat=len(unknown)):
-            dtypes = {**self.dtypes, **dict(zip(unknown, trial, strict=True))}
             try:
-                self._checked(dtypes)
+                return self._checked({**self.dtypes, **dict(zip(unknown, trial, strict=True))})
             except CompileError as error:
                 refusal = refusal or error
-            else:
-                return dtypes
         assert refusal
         raise refusal

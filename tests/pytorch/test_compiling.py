@@ -1,6 +1,8 @@
 """Ops under `torch.compile` and `torch.export`."""
 
 import io
+from operator import add as plus
+from operator import mul
 
 import pytest
 
@@ -166,12 +168,16 @@ def test_a_plain_launch_breaks_the_graph_and_runs_as_it_is(device):
 
     def function(x):
         out = x * 0
-        run(x + 1, x, out)
+        ADD.compile(BACKENDS[device], exact=True)(x + 1, x, out)
         return out * 2
 
     compiled = torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph)
     for value in range(5):
         assert compiled(torch.full((2,), float(value), device=device)).tolist() == [4 * value + 2] * 2
-    assert len(graphs) == 2
+    assert [node.target for graph in graphs for node in graph.graph.nodes if node.op == "call_function"] == [
+        mul,
+        plus,
+        mul,
+    ]
     with pytest.raises(torch._dynamo.exc.Unsupported, match=r"lanewise\.torch\.custom_op"):
         torch.compile(lambda x: run(x, x, x), fullgraph=True, backend="eager")(torch.ones(2, device=device))

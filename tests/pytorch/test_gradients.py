@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 
 from pytorch.kernels import (  # noqa: E402
     BACKENDS,
+    HEADER,
     SCALE,
     SCALE_DX,
     add,
@@ -60,6 +61,20 @@ def test_only_the_kernels_that_are_needed_run_and_only_their_inputs_are_saved():
     ran = {event.name.rpartition("_")[0] for event in profile.events() if event.name.startswith("lanewise::")}
     assert ran == {"lanewise::scale_dw"}
     torch.testing.assert_close(w.grad, 2 * (x * x).sum(0))
+
+
+def test_a_gradient_is_made_contiguous_for_a_type_that_demands_it(tmp_path):
+    (tmp_path / "lanewise.toml").write_text(
+        '[tensors.acme]\nDense = { dtype = "float32", rank = 1, layout = "contiguous" }'
+    )
+    (tmp_path / "dense.py").write_text(
+        f"{HEADER}from acme import Dense\n"
+        "@kernel\ndef forward[N](x: Dense[N], y: Dense[N], i: Index): y[i] = 3 * x[i]\n"
+        "@kernel\ndef backward[N](dy: Dense[N], dx: Dense[N], i: Index): dx[i] = 3 * dy[i]\n"
+    )
+    module, (x,) = lanewise.load(tmp_path / "dense.py"), leaves("cpu", 2)
+    custom_op(module.forward, "simulator", outputs="y", backward=module.backward)(x).sum().backward()
+    assert x.grad.tolist() == [3, 3]
 
 
 def test_an_unused_output_has_a_gradient_of_zero(device):

@@ -161,6 +161,14 @@ def test_meta_dtypes_and_options():
         custom_op(kernel, "simulator")
 
 
+def test_a_dtype_that_only_a_scalar_has_must_be_given():
+    kernel, out = kernel_of("a: U, out: Tensor[float64, 1]", "out[0] = float64(a)"), torch.zeros(1, dtype=torch.float64)
+    with pytest.raises(PluginError, match="no input tensor chooses U, the dtype of `a`"):
+        custom_op(kernel, "simulator")
+    custom_op(kernel, "simulator", dtypes={"U": torch.float64})(0.1, out)
+    assert out.item() == 0.1
+
+
 def test_a_typescript_kernel_with_names_that_a_schema_cannot_hold():
     source = """import { kernel, type Index, type Tensor, type float32 } from "lanewise";
     export const größe = kernel(function größe<N extends number>(
@@ -181,6 +189,7 @@ WRONG_CALLS = {
     "scale: `w` has dtype float64, but must have dtype float32, as `x` has": lambda x, w: (1.0, x, w.double()),
     "scale: `x` has dtype torch.complex64, which no kernel can use": lambda x, w: (1.0, x.cfloat(), w),
     "scale: `a` must be a number, not Tensor": lambda x, w: (w[0], x, w),
+    "scale: `a` must be a number, not NoneType": lambda x, w: (None, x, w),
     "scale: `w` must be a PyTorch tensor, not list": lambda x, w: (1.0, x, [1.0]),
     r"scale: missing `w`; the parameters are \(a, x, w\)": lambda x, w: (1.0, x),
 }
