@@ -4,13 +4,12 @@ from itertools import starmap
 
 import msgspec
 
-from lanewise.backends.extras import PackagedToolchain
+from lanewise.backends.extras import PackagedToolchain, importing
 from lanewise.backends.onnx.grid import default_grid
 from lanewise.backends.onnx.interface import Model
 from lanewise.backends.onnx.lowering import lowered
 from lanewise.backends.onnx.subset import claims, outside_subset
 from lanewise.backends.onnx.text import model_text
-from lanewise.backends.queues import importing
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.specialisation import Specialisation
@@ -21,7 +20,9 @@ from lanewise.core.plugins.contract import Artifact, Artifacts, Capabilities, Co
 from lanewise.core.serialise import dump_ir
 
 
-class _Writer(PackagedToolchain):
+class _OnnxPackage(PackagedToolchain):
+    """It writes models, where onnxruntime runs them."""
+
     id, requirement, package = "onnx", "onnx>=1.24", "onnx"
 
 
@@ -33,8 +34,8 @@ def _graph(request: Request) -> Model:
 
 def _written(model: Model) -> Artifacts:
     """The IR is for launches on another grid, whose model is made only once one needs it."""
-    _Writer().require_toolchain()
-    with importing(_Writer.package):
+    _OnnxPackage().require_toolchain()
+    with importing(_OnnxPackage.package):
         from lanewise.backends.onnx.writer import serialised
 
     contents = {
@@ -42,7 +43,9 @@ def _written(model: Model) -> Artifacts:
         ".json": msgspec.json.encode(model.manifest),
         ".ir.json": dump_ir(model.kernel),
     }
-    return Artifacts("onnx", tuple(starmap(Artifact, contents.items())), (_Writer.requirement, OnnxBackend.requirement))
+    return Artifacts(
+        "onnx", tuple(starmap(Artifact, contents.items())), (_OnnxPackage.requirement, OnnxBackend.requirement)
+    )
 
 
 def _shown(artifacts: Artifacts) -> str:
@@ -71,7 +74,7 @@ class OnnxBackend(PackagedToolchain):
 
     def require_toolchain(self) -> None:
         super().require_toolchain()
-        _Writer().require_toolchain()
+        _OnnxPackage().require_toolchain()
 
     def connect(self, device: Device) -> Connection:
         if device != HOST:

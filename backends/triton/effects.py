@@ -7,10 +7,11 @@ from functools import partial, reduce
 from lanewise.backends.triton import atomics, direct
 from lanewise.backends.triton.arenas import Arena
 from lanewise.backends.triton.barriers import Barriers
-from lanewise.backends.triton.frame import Lanes, Signature
+from lanewise.backends.triton.lanes import Lanes
 from lanewise.backends.triton.private import Slots, Variables
 from lanewise.backends.triton.reporting import Reporter
 from lanewise.backends.triton.rereading import Rereading
+from lanewise.backends.triton.signature import Signature
 from lanewise.backends.triton.spelling import type_name
 from lanewise.backends.triton.values import Values
 from lanewise.backends.triton.writer import Dimensions, Tile, Writer, constant
@@ -56,8 +57,7 @@ class EffectPrinter:
         self._local = Arena(
             writer, "local", [x for x in allocated if writer.tiling.is_solo and x.name not in values.unrolling.arrays]
         )
-        statements = (effect.statement for effect in form.effects(program.body))
-        self._written = {x.array for x in statements if isinstance(x, ir.Store | ir.Atomic)}
+        self._written = {write.array for write in form.writes(program.body)}
         has_loops = any(isinstance(step, Sweep | Repeat) for step in program.body)
         self.reporter = Reporter(
             writer, signature, lanes, stops_loops=has_loops and may_fault(program.body, assumptions)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from lanewise.core import ir
+from lanewise.core.graphs import reachable
 
 T = TypeVar("T")
 
@@ -30,13 +31,7 @@ class _Needs:
         self._add(body, None)
 
     def live(self) -> set[Hashable]:
-        live: set[Hashable] = set()
-        pending = list(self._effects)
-        while pending:
-            if (node := pending.pop()) not in live:
-                live.add(node)
-                pending += self._needs.get(node, ())
-        return live
+        return reachable(self._effects, self._needs.__getitem__)
 
     def _add(self, block: ir.Block, owner: int | None) -> None:
         for statement in block.statements:
@@ -66,7 +61,7 @@ class _Needs:
         self._needs[id(loop)] += (owner, loop.until)
         self._needs[_exits_of(id(loop))].append(_exits_of(owner))
         if counter := loop.counter:
-            self._needs[id(loop)] += (counter.start, counter.stop, counter.step)
+            self._needs[id(loop)] += counter.bounds
         elif self._keep_endless:
             self._effects.append(id(loop))
         for result, var, first, following in zip(

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from lanewise.copying import Uncopied
 from lanewise.core.dtypes import DType
-from lanewise.core.errors import Error, PluginError
+from lanewise.core.errors import CompileError, Error, PluginError
+from lanewise.torch_tracing import untraced
 
 if TYPE_CHECKING:
     from lanewise.core.ir import Kernel as KernelIR
     from lanewise.driver.definitions import Definition
+    from lanewise.pickling import Reduction
 
 
 class Origin(Protocol):
@@ -26,6 +28,17 @@ class Marked(Uncopied):
         self.name = self.__name__ = name
         self.origin = origin
 
+    def __reduce__(self) -> Reduction:
+        """By value, with its names bound to what they mean now."""
+        from lanewise.driver.snapshots import refusal
+        from lanewise.pickling import reduction
+
+        try:
+            snapshot = self.origin.resolve().snapshot
+        except CompileError as error:
+            snapshot = refusal(error.diagnostics)
+        return reduction("marked", snapshot, name=self.name, is_kernel=isinstance(self, Kernel), doc=self.__doc__)
+
     def __repr__(self) -> str:
         return f"<lanewise.{type(self).__name__} {self.name}>"
 
@@ -33,6 +46,7 @@ class Marked(Uncopied):
 class Kernel(Marked):
     """What one thread does. `compile` makes it something to call."""
 
+    @untraced
     def compile(
         self,
         backend: str,
@@ -75,6 +89,11 @@ class Kernel(Marked):
                 raise PluginError(f"{self.name} has no dtype variable {variable!r}; it has {known}")
             chosen[variable] = dtype_named(getattr(dtype, "__name__", dtype))
         return definition.specialise(chosen, meta or {}, checked_trace(trace))
+
+    def _repr_mimebundle_(self, **wishes: object) -> dict[str, str]:
+        from lanewise.driver.display import shown_kernel
+
+        return shown_kernel(self)
 
     def __call__(self, /, *arguments: object, **keywords: object) -> NoReturn:
         raise Error(
