@@ -116,12 +116,13 @@ class Search:
 
 
 def _neighbours(sizes: Sizes, kind: Kind) -> Iterator[Sizes]:
-    """One size doubled or halved, or one of each among the threads. What a start lacks stays lacking."""
+    """One size doubled or halved, or threads traded for others or for slots. What a start lacks stays lacking."""
     lacking = {"team": sizes.team == 1, "depth": not sizes.depth, "rounds": not kind.binned}
     free = [place for place, name in enumerate(Sizes._fields) if not lacking.get(name)]
     threads = [place for place in free if Sizes._fields[place] in ("across", "down", "team")]
     moves = [{place: factor} for place in free for factor in (2, 0.5)]
-    moves += [{a: factor, b: 1 / factor} for a, b in combinations(threads, 2) for factor in (2, 0.5)]
+    trades = [*combinations(threads, 2), map(Sizes._fields.index, ("across", "slots_across"))]
+    moves += [{a: factor, b: 1 / factor} for a, b in trades for factor in (2, 0.5)]
     for move in moves:
         if all(sizes[place] * factor >= 1 for place, factor in move.items()):
             yield Sizes(*(int(size * move.get(place, 1)) for place, size in enumerate(sizes)))
