@@ -13,7 +13,6 @@ from lanewise.backends.triton.planning.workload import Scope, Workload
 from lanewise.backends.triton.tiling import PARTS, Tiling
 from lanewise.core.dtypes import DType
 from lanewise.core.lift.form import THREADS, Axes
-from lanewise.core.sizes import divided_up
 
 _EXPOSED_START = 0.25
 _UNEVENNESS = 0.2  # how much longer an uneven loop runs for each doubling of the lanes
@@ -30,7 +29,7 @@ def cycles_of(workload: Workload, tiling: Tiling, prices: Prices) -> float:
 class _Estimator:
     def __init__(self, workload: Workload, tiling: Tiling, prices: Prices) -> None:
         lengths, program = workload.lengths, workload.program
-        tiles = math.prod([divided_up(lengths[axis], tiling.span(axis)) for axis in program.grid])
+        tiles = math.prod([-(-lengths[axis] // tiling.span(axis)) for axis in program.grid])
         programs = min(tiles, tiling.most_programs or tiles)
         self._workload = workload
         self._tiling = tiling

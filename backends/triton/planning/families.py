@@ -95,7 +95,7 @@ class Family:
             sweeps = (workload.program.body[place] for place in places_along(workload.program, self.shared_out))
             results = (workload.program.axes(*form.defines(sweep)[1:]) for sweep in sweeps)
             largest = max(math.prod(sizes[axis] for axis in axes) for axes in results)
-            if parts * largest * math.prod(divided_up(workload.lengths[x], sizes[x]) for x in THREADS) > _MOST_PARTIALS:
+            if parts * largest * math.prod(-(-workload.lengths[x] // sizes[x]) for x in THREADS) > _MOST_PARTIALS:
                 return None
             sizes[PARTS] = min(parts, max(16 * WARP * warps // largest, 1))
         sizes[BINS] = WARP * warps
