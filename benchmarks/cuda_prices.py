@@ -120,7 +120,7 @@ def measure(timings: Timings, file: Path, chosen: Sequence[Case]) -> None:
                 connection.synchronize()
                 result = case.written(arguments[case.output]).double()
                 case.check(result, expected := result if expected is None else expected, PEER_SLACK)
-                timings.setdefault(title, []).append((schedule, measuring.milliseconds(run, most=5)))
+                timings.setdefault(title, []).append((schedule, measuring.milliseconds(run, most=15)))
             file.write_bytes(msgspec.json.encode(timings))
 
 

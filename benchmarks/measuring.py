@@ -26,7 +26,7 @@ import lanewise
 _CYCLES_PER_MILLISECOND = 2_000_000
 _FLUSHED_BYTES = 256 << 20
 _SPARE_BYTES = 1 << 30
-_BRIEF = 0.02  # milliseconds, under which the timer's jitter is several percent
+_BRIEF, _PAIRS = 0.02, 7
 
 
 def prepare(turn: Turn, examples: Iterable[Case], *, eager: bool) -> str:
@@ -58,6 +58,7 @@ class Bench:
 
     def __init__(self, case: Case, turn: Turn) -> None:
         self._case, self._turn = case, turn
+        self._first: tuple[Callable[[], object], float] | None = None
         self._arguments = operators.allocate(case, "cuda")
         operators.fill(case, self._arguments)
         torch.backends.cudnn.benchmark = False
@@ -119,13 +120,19 @@ class Bench:
         result = run()
         lanewise.synchronize()
         self.check(self._case.written(self._arguments[self._case.output]) if result is None else result, slack)
-        return milliseconds(run)
+        taken = milliseconds(run)
+        if self._first is None or taken > _BRIEF:
+            self._first = self._first or (run, taken)
+            return taken
+        # The timer drifts by some 0.3 µs from one moment to the next, so brief columns are timed by turns.
+        first, known = self._first
+        return known * statistics.median(milliseconds(run) / milliseconds(first) for _ in range(_PAIRS))
 
 
 def milliseconds(run: Callable[[], object], most: int = 25) -> float:
-    """The median of up to `most` runs, and of no more than fit in that many milliseconds. Brief ones get more."""
+    """The median of up to `most` runs, and of no more than fit in that many milliseconds."""
     (first,) = _times(run, 1)
-    repeats = 4 * most if first < _BRIEF else int(most / max(first, 1))
+    repeats = min(most, int(most / max(first, 1)))
     return first if repeats < 2 else statistics.median(_times(run, repeats))
 
 
