@@ -10,7 +10,7 @@ from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.guards import checking_once
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.steadiness import scopes_within
-from lanewise.backends.simt.unrolling import iterations_ahead, unrolling
+from lanewise.backends.simt.unrolling import few_at_most, iterations_ahead, unrolling
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.assume import may_fault
@@ -139,6 +139,10 @@ def _indices(walk: Walk, loop: Sweep | Repeat, team: int, name: str | None) -> I
             b.assign(counter, b("add", counter, 1))
         return
     count = b("cast", walk.value(loop.count), to=walk.frame.freedom.counter_dtype(loop))
+    if team == 1 and (most := few_at_most(walk, loop)):
+        with b.counting(Const.of(count.dtype, most), name, unroll=most) as index, b.when(b("lt", index, count)):
+            yield index
+        return
     if team == 1 or isinstance(loop, Repeat):
         with b.counting(count, name, unroll=unroll) as index:
             yield index

@@ -9,7 +9,7 @@ from lanewise.core.lift import form
 from lanewise.core.lift.form import Repeat, Sweep
 
 _MOST_STEPS, _MOST_STEPS_AHEAD = 1024, 96
-_SMALL, _LONG = 16, 256
+_FEW, _SMALL, _LONG = 4, 16, 256
 
 
 def unrolling(walk: Walk, loop: Sweep | Repeat, team: int) -> int:
@@ -34,6 +34,22 @@ def unrolling(walk: Walk, loop: Sweep | Repeat, team: int) -> int:
         and (each * each <= turns or (isinstance(loop, Sweep) and frame.freedom.is_multiple(loop.axis, each * team)))
     )
     return next(fitting, 0)
+
+
+def few_at_most(walk: Walk, loop: Sweep | Repeat) -> int:
+    """The most iterations of a short loop whose count differs among threads, or else 0.
+
+    A compiler cannot see that bound, and would get ready for a long loop.
+    """
+    if isinstance(loop, Repeat) or walk.is_rare or walk.frame.b.target.predicts_branches:
+        return 0
+    hints = walk.frame.assumptions.axes[loop.axis]
+    most = 0 if hints.about else hints.at_most or 0
+    return most if most <= _FEW and _most_steps(walk.frame, loop) <= _MOST_STEPS // 2 else 0
+
+
+def _most_steps(frame: Frame, loop: Sweep | Repeat) -> int:
+    return _FEW * sum(_most_steps(frame, step) if isinstance(step, Sweep | Repeat) else 1 for step in loop.body)
 
 
 def iterations_ahead(walk: Walk, loop: Repeat) -> int:

@@ -106,3 +106,12 @@ def test_a_scatter_starts_both_its_loads_before_it_checks_its_index():
     )
     ptx = source_of(kernel, [(1024,), (1024,), (7,)], [1024], "ptx")
     assert ptx[: ptx.index("bra")].count("ld.global") == 2
+
+
+@ON_EACH
+@pytest.mark.parametrize("cells", [20, 33, 100, 128, 129])
+def test_a_block_strides_over_a_few_cells(backend, cells):
+    body = f"for k in range(gpu.local_id(0), {cells}, 32):\n    out[k] += k\ngpu.barrier()"
+    out = np.ones(140, np.int32)
+    backend.run(python_kernel("out: Tensor[int32, N]", body, block=32), out, blocks=1)
+    assert out.tolist() == [1 + k * (k < cells) for k in range(140)]

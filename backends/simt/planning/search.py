@@ -63,6 +63,7 @@ class Search:
             yield Kind(order), Sizes(8)
             if len(used) > 1:
                 yield Kind(order), Sizes(8, 16)
+                yield Kind(order), Sizes(4, 32, slots_across=2)
                 yield Kind(order), Sizes(16, 16, slots_across=2, slots_down=2, depth=8)
             if self._freedom.bins:
                 yield Kind(order, binned=tuple(self._freedom.bins)), Sizes(256, rounds=4)
