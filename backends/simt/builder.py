@@ -98,8 +98,10 @@ class Builder:
         return result
 
     def all_of(self, conditions: Iterable[Operand]) -> Operand:
+        """It is `TRUE` if it is known to hold here."""
         doubtful = [each for each in conditions if each not in self._true]
-        return reduce(lambda a, b: self("and", a, b), doubtful) if doubtful else TRUE
+        whole = reduce(lambda a, b: self("and", a, b), doubtful or [TRUE])
+        return TRUE if whole in self._true else whole
 
     def any_of(self, conditions: Iterable[Operand]) -> Operand:
         return reduce(lambda a, b: self("or", a, b), [FALSE, *conditions])

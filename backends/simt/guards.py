@@ -1,6 +1,6 @@
 """The bounds checks of the accesses that this launch's proofs do not cover."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -11,6 +11,8 @@ from lanewise.core.ir import TRUE, Operand
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Effect, Repeat, Sweep
+
+_Accesses = list[tuple[Effect, ir.Access]]
 
 
 def guarded(walk: Walk, effect: Effect, access: ir.Access) -> dict[Slot, Operand]:
@@ -41,7 +43,7 @@ def written(walk: Walk, effect: Effect, operand: Operand, slot: Slot) -> Operand
     return b("pin", value) if is_only_guarded and can_pin else value
 
 
-def steady_accesses(loop: Sweep | Repeat, assumptions: Assumptions) -> list[tuple[Effect, ir.Access]]:
+def steady_accesses(loop: Sweep | Repeat, assumptions: Assumptions) -> _Accesses:
     """A loop's guarded accesses, if it can fault in no other way, and changes none of the indices that are in doubt."""
     changing, found = _changing(loop), []
     for effect in form.effects(loop.body):
@@ -61,29 +63,34 @@ def _changing(loop: Sweep | Repeat) -> set[Operand]:
 
 def checking_once(walk: Walk, loop: Sweep | Repeat, lower: Callable[[], None]) -> None:
     """Lowers a loop with steady accesses twice: unguarded for a thread whose indices are in bounds, and as it is."""
-    frame, b, assumptions = walk.frame, walk.frame.b, walk.frame.assumptions
-    # The threads of a cooperative block may have to stay together.
-    if frame.program.kernel.cooperative or not (steady := steady_accesses(loop, assumptions)):
-        return lower()
-    changing, conditions = _changing(loop), []
+    frame, b = walk.frame, walk.frame.b
+    # The threads of a cooperative block may have to stay together. Copies within copies would grow with each level.
+    if frame.program.kernel.cooperative or walk.is_rare or not (steady := steady_accesses(loop, frame.assumptions)):
+        lower()
+        return
+    is_safe = b.all_of(dict.fromkeys(_safeties(walk, loop, steady)))
+    with b.when(is_safe), frame.relying_on(_proving(frame.assumptions, steady)):
+        lower()
+    if is_safe != TRUE:
+        walk.is_rare = True
+        with b.otherwise():
+            lower()
+        walk.is_rare = False
+
+
+def _safeties(walk: Walk, loop: Sweep | Repeat, steady: _Accesses) -> Iterator[Operand]:
+    """For each access and slot, whether it is in bounds or else masked in every iteration."""
+    frame, b, changing = walk.frame, walk.frame.b, _changing(loop)
     for effect, access in steady:
-        doubtful = _doubtful(effect, access, assumptions)
+        doubtful = _doubtful(effect, access, frame.assumptions)
         index = [x if each in doubtful else ir.Const.of(x.dtype, 0) for each, x in enumerate(access.index)]
         terms = [term for term in effect.reach if term not in changing]
         for slot in walk.slots(*index, *terms):
             in_bounds = frame.arrays[access.array].holds(walk.each(index, slot), doubtful)
-            conditions.append(b("or", b("not", b.all_of(walk.each(terms, slot))), in_bounds))
-    proven = replace(
-        assumptions,
-        proven=assumptions.proven | {effect.site for effect, _ in steady},
-        proven_indices=assumptions.proven_indices | {(x.site, n) for x, to in steady for n in range(len(to.index))},
-    )
-    is_safe = b.all_of(dict.fromkeys(conditions))
-    with b.when(is_safe), frame.relying_on(proven):
-        lower()
-    if is_safe != TRUE:
-        with b.otherwise():
-            was_rare, walk.is_rare = walk.is_rare, True
-            lower()
-            walk.is_rare = was_rare
-    return None
+            yield b("or", b("not", b.all_of(walk.each(terms, slot))), in_bounds)
+
+
+def _proving(assumptions: Assumptions, accesses: _Accesses) -> Assumptions:
+    indices = {(effect.site, each) for effect, access in accesses for each in range(len(access.index))}
+    sites = {effect.site for effect, _ in accesses}
+    return replace(assumptions, proven=assumptions.proven | sites, proven_indices=assumptions.proven_indices | indices)

@@ -1,5 +1,7 @@
 """A loop that runs ahead of its exit test, or that checks its indices once, gives what a plain one does."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from support import backends
@@ -97,6 +99,32 @@ def test_the_usual_copy_of_a_loop_over_a_loaded_row_notes_no_fault(loop):
     _, usual, rare = source.split("for (")
     assert "table_[" in usual and "fault_" not in usual
     assert "table_[" in rare and "fault_" in rare
+
+
+@pytest.mark.parametrize("depth", [1, 2, 6])
+def test_a_nest_of_loops_is_copied_only_once(depth):
+    level = "for k{0} in range(K):\n    total = total * 3 + table[row, k{0}]\n"
+    nest = "".join(textwrap.indent(level.format(n), "    " * n) for n in range(depth))
+    assert source_of(row_kernel(nest, ""), [(5, 7), (35,), (35, 2)], [35]).count("for (") == 2 * depth
+
+
+@ON_EACH
+def test_a_branch_around_a_loop_may_be_the_very_check_of_its_indices(backend):
+    kernel = python_kernel(
+        "n: int, table: Tensor[int32, M, K], rows: Tensor[int32, N], out: Tensor[int32, N, N], i: Index, j: Index",
+        """
+        p, q, total = rows[i], rows[j], 0
+        if (uint32(p) < uint32(M)) & (uint32(q) < uint32(M)) if n > 0 else i > 3:
+            for k in range(K):
+                total = total // 2 + table[p, k] * table[q, k]
+        out[i, j] = total
+        """,
+    )
+    rows, out = np.int32([4, -1, 0, 5, 2]), np.zeros((5, 5), np.int32)
+    expected = out.copy()
+    kernel.compile("simulator", reference=True)(1, TABLE, rows, expected)
+    backend.run(kernel, 1, TABLE, rows, out)
+    assert out.tolist() == expected.tolist()
 
 
 @pytest.mark.needs("ptx")
