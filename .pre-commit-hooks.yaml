@@ -8,3 +8,5 @@
   types_or: [python, ts]
   # One process parses a shared helper once, and reports its mistakes once.
   require_serial: true
+  # Or pre-commit would hide the notes on what was not checked.
+  verbose: true

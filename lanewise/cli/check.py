@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from lanewise.cli import FAILED, annotating, examples, options
-from lanewise.cli.discovery import names_the_language, passed_on_markers, sources_in
+from lanewise.cli.discovery import sources_in
+from lanewise.cli.markers import false_markers, nested_markers, passed_on_markers
 from lanewise.cli.selection import counted, left_open, require_used, specialised
 from lanewise.core.diagnostics import Diagnostic
 from lanewise.core.dtypes import DType
@@ -82,10 +83,9 @@ def _check_file(file: Path, parsed: Parsed, report: _Report) -> None:
     except CompileError as error:
         report.diagnostics += error.diagnostics
         return
-    report.notes += passed_on_markers(program, file)
-    if program.definitions or names_the_language(file):
-        report.diagnostics += program.diagnostics()
-        report.kernels += [each for each in program.definitions.values() if each.function.marker == "kernel"]
+    report.diagnostics += [*program.linker.library.quoted(false_markers(program)), *program.diagnostics()]
+    report.kernels += [each for each in program.definitions.values() if each.function.marker == "kernel"]
+    report.notes += [*passed_on_markers(program, file), *nested_markers(program, file)]
 
 
 def _check_kernel(

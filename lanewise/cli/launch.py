@@ -87,13 +87,17 @@ class Launch:
         self.definition = definition = one_of(kernels_in(file, kernel_name))
         require_used([definition], dtypes, meta)
         texts = options.settings(words, str, "NAME=VALUE")
-        self._given = {name: _value(name, text) for name, text in texts.items() if name in definition.survey.parameters}
+        # In `--size M=2 x=3`, the second size arrives as a word. Only the kernel's IR tells it from a scalar.
+        unsure = {name for name, text in texts.items() if sizes and _is_shape(text)}
+        parameters = [name for name in texts if name in definition.survey.parameters]
+        self._given = {name: _value(name, texts[name]) for name in parameters if name not in unsure}
         self._dtypes, self._notes = _settle_dtypes(definition, self._given, dtypes)
         self.checked = CheckedKernel(specialised(definition, self._dtypes, meta, checked_trace(trace)))
 
         kernel = self.checked.ir
         require_known(texts, list(dict.fromkeys([*definition.survey.parameters, *size_names(kernel)])), "a parameter")
-        # In `--size M=2 N=3`, the second size arrives as a word.
+        scalars = unsure.intersection(parameters).difference(tensor.name for tensor in kernel.tensors)
+        self._given |= {name: _value(name, texts[name]) for name in sorted(scalars)}
         more_sizes = [f"{name}={text}" for name, text in texts.items() if name not in self._given]
         if twice := sizes.keys() & (texts.keys() - self._given.keys()):
             raise click.UsageError(f"{min(twice)} is given twice")
@@ -129,6 +133,14 @@ class Launch:
             click.echo(f"Saved {name} to {path}.")
 
 
+def _is_shape(text: str) -> bool:
+    try:
+        shape(text)
+    except ValueError:
+        return False
+    return True
+
+
 def _value(name: str, text: str) -> Array | float:
     value = options.literal(text)
     if not isinstance(value, str):
@@ -141,7 +153,7 @@ def _require_kinds(kernel: ir.Kernel, given: Mapping[str, Array | float]) -> Non
     for parameter in kernel.parameters:
         is_tensor = isinstance(parameter, ir.Array)
         if parameter.name in given and isinstance(given[parameter.name], np.ndarray) != is_tensor:
-            needs = "a tensor, so it needs a .npy file" if is_tensor else "a scalar, so it needs a number"
+            needs = "a tensor, so it needs a .npy file or --size" if is_tensor else "a scalar, so it needs a number"
             raise click.UsageError(f"{parameter.name} is {needs}")
 
 

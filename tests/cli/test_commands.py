@@ -39,7 +39,48 @@ def test_check_walks_folders_and_leaves_other_peoples_code_alone(command):
     write(Path("src/old.py"), b"print 'caf\xe9' (")
     write(Path("src/host.py"), "import lanewise\nprint(undefined)\n")
     assert command("check src src/a.py") == "Checked 2 kernels in 3 files: no errors.\n"
-    assert "no errors" in command(f"check {write(Path('broken.ts'), 'let = = (')}")
+
+
+def test_check_refuses_a_broken_file_that_is_named(command):
+    write(Path("broken.ts"), "let = = (")
+    assert "error[syntax]" in command("check broken.ts", 1)
+    assert "0 files: no errors" in command("check .")
+
+
+@pytest.mark.parametrize("words", ["broken.poly", ".", "--changed broken.poly"])
+def test_check_reads_every_file_of_a_plugins_language(command, words):
+    write(Path("broken.poly"), "line 2 (")
+    language = Plugin("frontend", CONTRACT_VERSION, "poly", lambda: registry.frontend("python"), suffixes=(".poly",))
+    with registry.registered(language):
+        assert "broken.poly:1:" in command(f"check {words}", 1)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("imports", "decorator", "complaint"),
+    [
+        ("from lanewise import gpu", "kernel", "`kernel` is not defined"),
+        ("from lanewise import gpu", "lanewise.kernel(block=8)", "`lanewise.kernel` is not defined"),
+        ("from lanewise import kernal", "kernal", "`kernal` is not a marker"),
+        ("import lanewise as lw", "lw.jit", "`lw.jit` is not a marker"),
+        ("from lanewise import gpu", "gpu.kernel", "`gpu.kernel` is not a marker"),
+    ],
+)
+def test_check_refuses_a_marker_that_does_not_exist(command, imports, decorator, complaint, newline):
+    text = f"{imports}\n@{decorator}\ndef f(): ...\n"
+    write(Path("k.py"), text.replace("\n", newline).encode())
+    assert f"k.py:3:5: error[bad-marker]: {complaint}" in command("check .", 1)
+    write(Path("k.py"), f"{imports}\nSOURCE = '''\n{text}'''\n@staticmethod\ndef f(): ...\n")
+    assert command("check .") == "Checked 0 kernels in 1 file: no errors.\n"
+
+
+def test_check_says_which_kernels_only_running_would_define(command):
+    nested = "    @kernel\n    def {}(x: Tensor[float32, 1]): x[0] = 1\n".format
+    imports = "from lanewise import Tensor, float32, kernel"
+    write(Path("k.py"), f"{imports}\ndef make():\n{nested('f')}class A:\n{nested('g')}if True:\n{nested('h')}")
+    report = json.loads(command("check k.py --format json"))
+    assert [note.partition(" was not checked")[0] for note in report["notes"]] == ["k.py:4: `f`", "k.py:7: `g`"]
+    assert report["kernels"] == 1
 
 
 def test_check_parses_a_file_once_however_many_import_it(command, monkeypatch):

@@ -99,4 +99,6 @@ def test_the_hook_stops_a_commit_with_a_mistake(tmp_path):
     assert "-my kernel.py:" in refused and "web/k.ts:" in refused and "2 kernels in 2 files: 2 errors" in refused
     write(project / "-my kernel.py", python_map("x[i]"))
     write(project / "web" / "k.ts", typescript_map("x[i]"))
-    assert "Passed" in shell(project, "git add . && git commit -m first")
+    write(project / "factory.py", f"{PYTHON}def make():\n    @kernel\n    def f(): ...\n")
+    accepted = shell(project, "git add . && git commit -m first")
+    assert "Passed" in accepted and "`f` was not checked" in accepted

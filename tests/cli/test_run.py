@@ -63,6 +63,13 @@ def test_given_arguments_decide_sizes_and_dtypes(command):
     assert "T: not given, so float32" in command(f"{RUN} n=2")
 
 
+def test_a_size_may_follow_another_and_a_scalar_stays_a_scalar(command):
+    made_up = command(f"{RUN} --size x=5 n=2 y=3 --grid 3")
+    assert "random float32[5]" in made_up and "zeros float32[3]" in made_up and "n: not given" not in made_up
+    assert "zeros float32[0, 8]" in command(f"{RUN} --kernel matmul --size a=0x2 b=2x8 c=0x8")
+    assert "x is given twice" in command(f"{RUN} --size x=5 x=3", 2)
+
+
 def test_blocks_and_the_simulators_checks(command):
     run = f"run {write(Path('blocks.py'), BLOCKS)} --backend simulator"
     assert "[10, 20, 30, 0, 0, 0, 0, 0]" in command(f"{run} --blocks 1")
