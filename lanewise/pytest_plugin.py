@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -153,8 +154,11 @@ def pytest_runtest_teardown(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def lanewise_snapshot(snapshot: SnapshotAssertion) -> SnapshotAssertion:
+def lanewise_snapshot(request: pytest.FixtureRequest) -> SnapshotAssertion:
     """syrupy's `snapshot`, which also equals a kernel, a module, IR, a diagnostic or an error."""
+    if not find_spec("syrupy"):
+        pytest.fail("snapshots need the package syrupy: install lanewise[testing]", pytrace=False)
     from lanewise.testing.snapshots import SnapshotExtension
 
+    snapshot: SnapshotAssertion = request.getfixturevalue("snapshot")
     return snapshot.use_extension(SnapshotExtension)

@@ -14,7 +14,7 @@ from lanewise.runtime.transfer import copies_of
 from lanewise.testing.conformance.comparing import differences, same
 from lanewise.testing.conformance.trials import Array
 from lanewise.testing.conformance.values import float_info
-from lanewise.testing.launching import Backend
+from lanewise.testing.launching import Backend, as_kernel
 
 # A half is computed in float32 and rounded once, so it gets two steps. The others leave room for a reordered sum.
 _RTOL = {DType.BFLOAT16: 2**-6, DType.FLOAT16: 2**-9, DType.FLOAT32: 1e-4, DType.FLOAT64: 1e-10}
@@ -44,7 +44,7 @@ def assert_backends_agree(
     if not tested:
         raise ValueError("backends= names no backend, so nothing would be compared")
     names, values = (
-        [*kernel.origin.resolve().survey.parameters[: len(arguments)], *named],
+        [*as_kernel(kernel).origin.resolve().survey.parameters[: len(arguments)], *named],
         [*arguments, *named.values()],
     )
     for name, value in zip(names, values, strict=False):

@@ -21,7 +21,7 @@ class Backend(str):
 
     def compile(self, kernel: Kernel, /, **settings: Any) -> Callable[..., None]:
         """Like `kernel.compile`, but the result takes NumPy arrays, waits for the launch, and raises its fault."""
-        compiled, link = kernel.compile(self, **settings), link_to(self)
+        compiled, link = as_kernel(kernel).compile(self, **settings), link_to(self)
 
         def run(*positional: object, **named: object) -> None:
             arguments = [*positional, *named.values()]
@@ -34,6 +34,12 @@ class Backend(str):
         """Compiles and launches. `meta=`, `exact=` and `trace=` go to the first step, and the rest to the second."""
         settings = {name: named.pop(name) for name in ("meta", "exact", "trace") if name in named}
         self.compile(kernel, **settings)(*arguments, **named)
+
+
+def as_kernel(given: object) -> Kernel:
+    if not isinstance(given, Kernel):
+        raise TypeError(f"expected a function that is marked `kernel` and not yet compiled, not {type(given).__name__}")
+    return given
 
 
 def link_to(backend_id: str) -> Link:

@@ -10,7 +10,7 @@ import lanewise
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
-from lanewise.testing import assert_backends_agree
+from lanewise.testing import Backend, assert_backends_agree
 
 SOURCE = """
 from lanewise import Index, Tensor, float32, gpu, kernel
@@ -142,3 +142,10 @@ def test_a_call_that_would_compare_nothing_is_refused():
         assert_backends_agree(RIGHT.take, x, x, lanewise.to_device(x, "simulator"), backends="simulator")
     with pytest.raises(lanewise.PluginError, match="unknown backend `tritn`"):
         assert_backends_agree(RIGHT.take, x, x, x, backends="tritn")
+
+
+def test_what_is_no_kernel_is_refused():
+    with pytest.raises(TypeError, match="not yet compiled, not CompiledKernel"):
+        assert_backends_agree(RIGHT.matmul.compile("simulator"), backends="simulator")
+    with pytest.raises(TypeError, match="not yet compiled, not function"):
+        Backend("simulator").run(compare)

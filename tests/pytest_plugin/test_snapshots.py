@@ -63,3 +63,10 @@ def test_snapshots_are_readable_and_move_with_the_project_and_notice_a_change(py
     changed = run_pytest("-p", "syrupy", there)
     changed.assert_outcomes(failed=2)
     changed.stdout.fnmatch_lines(["*- *load x[[]0*", "*+ *load x[[]1*"])
+
+
+def test_a_snapshot_without_syrupy_names_the_extra(pytester, run_pytest):
+    pytester.makepyfile("import sys\nsys.modules['syrupy'] = None\ndef test_it(lanewise_snapshot): ...")
+    result = run_pytest()
+    result.assert_outcomes(errors=1)
+    assert "install lanewise[testing]" in result.stdout.str()
