@@ -21,6 +21,13 @@ from lanewise.core.plugins import registry
 
 _SECONDS = 240
 _NAMING = ("sh", "console", "html")
+# Settings that change what a sample prints or checks. The rest may be needed to find tools and devices.
+_PERSONAL = re.compile(
+    r"COLUMNS|LINES|TERM|\w*COLOR\w*|LANG|LANGUAGE|LC_\w+|TZ|CI|BUILD_NUMBER|BASH_ENV|SHELLOPTS|NODE_OPTIONS"
+    r"|(GITHUB|PYTEST|TQDM)_\w+|PYTHON(?!HOME|USERBASE|PYCACHEPREFIX|DONTWRITEBYTECODE)\w+"
+)
+# An error, a fault or a place in a source, which is how a command that fails says so.
+_COMPLAINT = re.compile(r"\b([Ee]rror|failed|diagnostics)\b|:\d+:\d+: ")
 _TSC = ["--ignoreConfig", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "preserve"]
 # Gives Node the WebGPU that a browser has.
 _WEBGPU = """\
@@ -53,11 +60,12 @@ class Reader:
             folder.mkdir(parents=True)
         scripts = [self._python.parent] if environment else [self._python.parent, sysconfig.get_path("scripts")]
         inherited = [] if environment else os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        self._variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | {
+        self._variables = {name: value for name, value in os.environ.items() if not _PERSONAL.fullmatch(name)} | {
             "PATH": os.pathsep.join(map(str, [*scripts, os.environ["PATH"]])),
             "PYTHONPATH": os.pathsep.join([str(installed), *map(os.path.abspath, filter(None, inherited))]),
             "PYTHONUNBUFFERED": "1",
             "PYTHONUTF8": "1",
+            "LC_ALL": "C.UTF-8",
             "PIP_TARGET": str(installed),
             "PIP_NO_INDEX": "1",
             "PIP_NO_DEPS": "1",
@@ -145,8 +153,8 @@ class Reader:
         if before:
             raise PageError("a console block starts with `$ `")
         for command, shown in zip(parts[::2], parts[1::2], strict=True):
-            says_something = bool(shown.replace("...", "").strip())
-            self._run("bash", "-c", command, shown=shown, may_fail=says_something, stderr=subprocess.STDOUT)
+            may_fail = bool(_COMPLAINT.search(shown))
+            self._run("bash", "-o", "pipefail", "-c", command, shown=shown, may_fail=may_fail, stderr=subprocess.STDOUT)
 
     @functools.cached_property
     def _interpreter(self):

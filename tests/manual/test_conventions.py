@@ -30,6 +30,8 @@ WRONG = {
     "hidden": ("<!--\n" + block("sh", "false") + "-->\n", "exit status 1"),
     "early command": (block("sh", "false | cat\ntrue"), "exit status 1"),
     "silent failure": (block("console", "$ false\n..."), "exit status 1"),
+    "failure after the output": (block("console", "$ echo done; false\ndone\n..."), "exit status 1"),
+    "failure in a pipe": (block("console", "$ false | echo done\ndone"), "exit status 1"),
     "other output": (block("console", "$ echo 12\n1"), "the sample prints\n12"),
     "no prompt": (block("console", "echo 1"), "starts with"),
     "exception": (block("python", "x = 0") + block("python", "1 / x"), "ZeroDivisionError"),
@@ -45,6 +47,14 @@ WRONG = {
 def test_a_wrong_page_fails(text, complaint, tmp_path):
     with pytest.raises(pages.PageError, match=complaint):
         follow(tmp_path, text)
+
+
+def test_a_page_does_not_see_the_settings_of_whoever_runs_it(tmp_path, monkeypatch):
+    for name, value in {"COLUMNS": "40", "PYTHONOPTIMIZE": "1", "GITHUB_WORKSPACE": "/", "FORCE_COLOR": "1"}.items():
+        monkeypatch.setenv(name, value)
+    python = block("python", "import shutil\nprint(shutil.get_terminal_size((7, 7)).columns, __debug__)")
+    shell = block("console", '$ echo "[$GITHUB_WORKSPACE$FORCE_COLOR]"\n[]')
+    follow(tmp_path, python + block("text", "7 True") + shell)
 
 
 def test_a_link_needs_its_file_and_its_heading(tmp_path):

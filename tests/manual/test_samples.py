@@ -4,7 +4,7 @@
 |---|---|
 | python | Runs in the page's one interpreter, so it sees the names of earlier blocks |
 | sh | Runs in `bash -e`, in the page's folder |
-| console | Each `$ command` runs, and must print the lines below it. One that prints something may fail |
+| console | Each `$ command` runs, and must print the lines below it. It may fail only if they show an error |
 | text, json | Is what the sample before it prints. For Python, an uncaught error ends that as `KernelFault: ...` |
 | ts, js | Kernels go through `lanewise check` and tsc. Host code goes through tsc, and runs in Node with WebGPU |
 | c | Is compiled, with every header in the folder on the path |
