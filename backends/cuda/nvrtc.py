@@ -44,6 +44,12 @@ def architectures() -> list[int]:
 
 def compiled(artifacts: Artifacts, architecture: int, *, virtual: bool = False) -> bytes:
     """Machine code, or for a `virtual` architecture the PTX that a driver compiles for any later one."""
+    ptx, machine_code = _outputs(artifacts, architecture, virtual=virtual)
+    return ptx if virtual else machine_code
+
+
+def _outputs(artifacts: Artifacts, architecture: int, *, virtual: bool = False) -> tuple[bytes, bytes]:
+    """The PTX, and the machine code that was made from it, which for a `virtual` architecture is empty."""
     library, (source, manifest), program = _library(), unpacked(artifacts), c_void_p()
 
     def output(kind: str) -> bytes:
@@ -61,7 +67,7 @@ def compiled(artifacts: Artifacts, architecture: int, *, virtual: bool = False) 
         if status or library.nvrtcCompileProgram(program, len(options), given):
             reason = output("ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise PluginError(f"NVRTC failed on {manifest.function}: {reason}")
-        return output("PTX" if virtual else "CUBIN")
+        return output("PTX"), b"" if virtual else output("CUBIN")
     finally:
         library.nvrtcDestroyProgram(byref(program))
 
@@ -77,4 +83,5 @@ def images(artifacts: Artifacts) -> list[bytes]:
     """Machine code runs on the later GPUs of its own generation, so there is some for the first of each."""
     firsts = list({each // 10: each for each in reversed(architectures())}.values())
     with ThreadPoolExecutor() as pool:
-        return [*pool.map(partial(compiled, artifacts), firsts), compiled(artifacts, firsts[0], virtual=True)]
+        ptx, machine_code = zip(*pool.map(partial(_outputs, artifacts), firsts), strict=True)
+    return [*machine_code, ptx[0]]

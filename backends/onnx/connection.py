@@ -15,10 +15,8 @@ import onnxruntime
 
 from lanewise.backends.onnx.chunks import LANES
 from lanewise.backends.onnx.grid import any_grid
-from lanewise.backends.onnx.launching import Launch
 from lanewise.backends.onnx.lowering import lowered
 from lanewise.backends.onnx.manifest import Limit, Manifest
-from lanewise.backends.onnx.writer import serialised
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.views import Geometry
 from lanewise.core.plugins.contract import Artifacts, Executable
@@ -45,6 +43,10 @@ class OnnxConnection:
         """A launch has ended, and raised its fault, by the time it returns."""
 
     def load(self, artifacts: Artifacts) -> Executable:
+        # These import ml_dtypes, which is slow, and which naming the device does not need.
+        from lanewise.backends.onnx.launching import Launch
+        from lanewise.backends.onnx.writer import serialised
+
         content, described, stored = (module.content for module in artifacts.modules)
         default = msgspec.json.decode(described, type=Manifest)
 

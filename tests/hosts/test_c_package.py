@@ -10,6 +10,7 @@ from support.c_host import building, calling
 from support.c_host.building import ROOT
 from support.c_host.calling import FIRST_DEVICE, View
 
+from lanewise.backends.cuda import nvrtc
 from lanewise.core.launch import log
 from lanewise.hosts.c.spelling import prefix
 
@@ -152,6 +153,14 @@ def test_a_formula_that_the_host_cannot_compute_is_refused(tmp_path):
     result = building.invoke_build(write(tmp_path / "bits.py", source), tmp_path / "out")
     assert (result.exit_code, (tmp_path / "out").exists()) == (2, False)
     assert "cannot compute `bitcast`, which `gpu.require(gpu.bitcast(x, int32) > 0)` at bits.py:4:5" in result.output
+
+
+def test_the_last_image_is_the_ptx_of_the_newest_generation(tmp_path):
+    artifacts = building.build(EXAMPLE / "kernels.py", tmp_path).export("saxpy").artifacts
+    newest = nvrtc.architectures()[-1] // 10 * 10
+    *machine_code, ptx = nvrtc.images(artifacts)
+    assert ptx == nvrtc.compiled(artifacts, newest, virtual=True)
+    assert len({*machine_code}) == len({each // 10 for each in nvrtc.architectures()})
 
 
 def test_the_example_launches_with_real_images_and_leaks_nothing(tmp_path):
