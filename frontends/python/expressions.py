@@ -94,6 +94,8 @@ def expression(context: Context, operand: Operand) -> facts.Expression:
         case "tuple" | "expression_list" | "tuple_expression":
             return facts.Tuple(span, tuple([expression(context, item) for item in parts(node)]))
         case "unary_operator":
+            if context.document.text(field(node, "operator")) == "*":  # which `lay_out` gave the parser as a sign
+                return context.apply(_UNPACKING, node)
             operator = UNARY[field(node, "operator").type]
             return facts.Call(span, operator, (expression(context, field(node, "argument")),))
         case "not_operator":

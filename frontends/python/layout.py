@@ -16,12 +16,15 @@ from lanewise.frontends.syntax import Document
 
 # The grammar's scanner overflows its buffer from 384 levels on, if strings are deeply nested too.
 MAX_INDENTATION_LEVELS = 300
+_LONGEST_GAP = 256
 
 _LINE_START = re.compile(rb"(?:[ \t\f]*(?:#[^\n]*)?\n)*(?:\\\n)*(?:[ \t\f]*\f)?([ \t]*)(?:\\\n[ \t\f]*)*")
-_CODE = re.compile(rb"""\#[^\n]*|\\\n|'''|\"\"\"|[][(){}'"\n:\\]""")
+_CODE = re.compile(rb"""\#[^\n]*|\\\n|'''|\"\"\"|[][(){}'"\n:\\*]""")
 _STRING = re.compile(rb"""\\N\{[\w -]*\}|\\[^{}]|\{\{|\}\}|['"{}\n]""")
 _FORMAT_SPEC = re.compile(rb"[{}]")
 _PREFIX = re.compile(rb"(?<![\w\x80-\xff])[rbuft]{1,2}\Z", re.IGNORECASE)
+_BEFORE_ITEM = re.compile(rb"(?:[,=[]|(?<![\w\x80-\xff])(?:in|return|yield)) *\Z")
+_NO_NAME = re.compile(rb"""[ \t]*(?:[\d([{+~-]|\w{0,2}['"])""")
 _CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 
 
@@ -109,6 +112,8 @@ class _Scanner:
             self._open.append(_Open("bracket", start, _CLOSERS[found]))
         elif found in b")]}":
             self._close(found, start)
+        elif found == b"*":
+            self._star(start)
         elif found != b":":
             prefix = _PREFIX.search(self._data, max(0, start - 2), start)
             self._open.append(_Open("string", start, found, prefix[0].lower() if prefix else b""))
@@ -120,6 +125,13 @@ class _Scanner:
             )
             self._sliced.update(each.start for each in around)
         return end
+
+    def _star(self, start: int) -> None:
+        """In a tuple with no parentheses, the grammar unpacks only what starts with a name. It does take a sign."""
+        if _NO_NAME.match(self._data, start + 1) and _BEFORE_ITEM.search(
+            self._copy, max(0, start - _LONGEST_GAP), start
+        ):
+            self._copy[start] = ord("+")
 
     def _close(self, closer: bytes, start: int) -> None:
         if not self._open:

@@ -175,3 +175,18 @@ def test_columns_count_characters():
 def test_host_code_may_have_slices_in_its_annotations():
     above = "def host(a: float32[:, ::1], b: list[int32[:]]) -> float32[:]: return {a: b[1:]}"
     assert body(python_kernel("c = a", above, "a: Tensor[float32, 2], c")) == "c = a"
+
+
+@pytest.mark.parametrize("starred", ["*(x for x in y)", "*[1] * 2", "* {1}", "*f'{y}'", "*-y", "*(y)"])
+@pytest.mark.parametrize("statement", ["x = 1, {}", "x = {}, 1", "return {}, 1", "for x in {}, 1: pass", "y[1, {}]"])
+def test_host_code_may_unpack_anything_in_a_bare_tuple(statement, starred):
+    host = f"def host(y):\n    {statement.format(starred)}"
+    assert body(python_kernel("t[0] = a", above=host)) == body(python_kernel("t[0] = a"))
+
+
+def test_a_star_is_never_taken_for_a_sign():
+    assert [each.message for each in diagnostics(python_kernel("x, y = a, *(b)"))] == [
+        "a kernel cannot unpack with `*`"
+    ]
+    for name in ("margin", "çin", "t.shape[0]"):
+        assert "mul(" in body(python_kernel(f"margin = çin = 1\nt[0] = {name} * (b)"))
