@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
-from itertools import accumulate, count
+from itertools import count
 from string import ascii_lowercase
 from typing import assert_never
 
@@ -83,8 +83,7 @@ class _Function:
             else:
                 kind = type_of(each.dtype)
             parameters.append(f"{kind} {self._parameter(each)}")
-        offsets = accumulate((each.bytes for each in module.shared), initial=0)
-        for memory, offset in zip(module.shared, offsets, strict=False):
+        for memory, offset in module.shared_offsets.items():
             self._values[memory] = self._let(f"getelementptr inbounds i8, {_POINTERS['shared']} @shared, i32 {offset}")
         self._block(module.body)
         self._do("ret void")

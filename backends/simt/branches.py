@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lanewise.backends.simt.demands import Condition, Demand
-from lanewise.backends.simt.frame import Walk
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import Operand, Var
 from lanewise.core.lift import form

@@ -5,9 +5,9 @@ from typing import assert_never
 
 from lanewise.backends.simt import updates
 from lanewise.backends.simt.arrays import Array
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.guards import guarded, written
 from lanewise.backends.simt.lanes import Slot
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import Operand
 from lanewise.core.lift.form import THREADS, Effect

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 
 from lanewise.backends.simt.reach import Reach
@@ -17,10 +16,11 @@ from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.launch.specialisation import Assumptions
 from lanewise.core.lift import form, intervals
 from lanewise.core.lift.accumulators import accumulators
-from lanewise.core.lift.form import THREADS, Body, Program, Repeat, Step, Sweep
+from lanewise.core.lift.form import THREADS, Program, Repeat, Step, Sweep
 from lanewise.core.lift.intervals import Interval
 from lanewise.core.lift.usual import Usual
 from lanewise.core.ops import OPS
+from lanewise.core.sizes import divided_up
 
 _MOST_BIN_BYTES = 8 * 1024
 _GUESSED_BINS = 1024  # for a vector of unknown length, whose later elements are updated directly
@@ -39,7 +39,7 @@ class Freedom:
         self.definitions = form.definitions(program.body)
         self.unsteady = unsteady_values(program, assumptions)
         tensors = {tensor.name for tensor in program.kernel.tensors}
-        self._writes = Counter(each.array for each in _accesses(program.body) if not isinstance(each, ir.Load))
+        self._writes = Counter(each.array for each in form.writes(program.body))
         self.written = tensors & self._writes.keys()
         self.terms = terms_of(program)
         self._stager = Stager(program, self.terms, set() if self.aliased else tensors - self.written)
@@ -60,7 +60,7 @@ class Freedom:
         is_cooperative = self.program.kernel.cooperative
         hints = self.assumptions.axes[axis + ir.GRID_AXES * is_cooperative]
         most = hints.about or hints.at_most or int(DType.INT32.greatest)
-        return min(most if is_cooperative else -(-most // length), int(DType.INT32.greatest))
+        return min(most if is_cooperative else divided_up(most, length), int(DType.INT32.greatest))
 
     # Loops
 
@@ -97,7 +97,7 @@ class Freedom:
 
     def private_arrays(self, loop: Sweep | Repeat) -> list[ir.Array]:
         """Those that it touches."""
-        return [self._private[each.array] for each in _accesses(loop.body) if each.array in self._private]
+        return [self._private[each.array] for each in form.accesses(loop.body) if each.array in self._private]
 
     def counter_dtype(self, loop: Sweep | Repeat) -> DType:
         """Lifting counts in 64 bits wherever an int32 might not do, but a loop over 32-bit values fits a uint32."""
@@ -144,7 +144,7 @@ class Freedom:
         """The tensors for which it matters which member of a team comes first."""
         if self.aliased:
             return self.written
-        loaded = {each.array for each in _accesses(self.program.body) if isinstance(each, ir.Load)}
+        loaded = {each.array for each in form.accesses(self.program.body) if isinstance(each, ir.Load)}
         return {name for name in self.written if name in loaded or self._writes[name] > 1} - self.accumulators.keys()
 
     @property
@@ -152,7 +152,7 @@ class Freedom:
         return bool(self._contested)
 
     def must_fence(self, step: Step) -> bool:
-        writes = (each.array for each in _accesses((step,)) if not isinstance(each, ir.Load))
+        writes = (each.array for each in form.writes((step,)))
         return self.needs_fences and not self._contested.isdisjoint(writes)
 
     # Atomics
@@ -232,7 +232,3 @@ class Freedom:
             and (schedule.team == 1 or self.allows_team(schedule.shared_out))
             and self.shared_bytes(schedule) <= self.target.most_shared_bytes
         )
-
-
-def _accesses(body: Body) -> Iterator[ir.Access]:
-    return (effect.statement for effect in form.effects(body) if isinstance(effect.statement, ir.Access))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.lanes import Slot
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import TRUE, Operand
 from lanewise.core.launch.specialisation import Assumptions

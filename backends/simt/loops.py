@@ -6,11 +6,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.guards import checking_once
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.steadiness import scopes_within
 from lanewise.backends.simt.unrolling import iterations_ahead, unrolling
+from lanewise.backends.simt.walk import Walk
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.assume import may_fault

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lanewise.backends.simt import code, maths, numbers
 from lanewise.backends.simt.builder import Builder, Library
 from lanewise.backends.simt.clearing import clear
-from lanewise.backends.simt.frame import Frame, Walk
+from lanewise.backends.simt.frame import Frame
 from lanewise.backends.simt.freedom import Freedom
 from lanewise.backends.simt.lanes import Lanes, Stretch, block_lanes, digit, lanes_on
 from lanewise.backends.simt.numbers import I32, U32
@@ -19,6 +19,7 @@ from lanewise.backends.simt.schedule import Schedule
 from lanewise.backends.simt.steps import lower_body
 from lanewise.backends.simt.updates import gathering
 from lanewise.backends.simt.versions import is_usual
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import Const, Operand
 from lanewise.core.launch.manifest import Manifest
@@ -49,12 +50,12 @@ def lower(freedom: Freedom, schedule: Schedule) -> tuple[code.Module, Manifest]:
 
     clear(b, body := pruned(b.body))
     parameters = frame.arguments.parameters(body)
-    used = {each for statement in code.walk(body) for each in code.inputs(statement)}
+    used = set(code.uses(body))
     functions: list[code.Function] = []
     for function in reversed(b.library.functions.values()):
         if function in used:
             function.body[:] = pruned(function.body, [function.result])
-            used.update(each for statement in code.walk(function.body) for each in code.inputs(statement))
+            used.update(code.uses(function.body))
             functions.insert(0, function)
     shared = tuple(memory for memory in frame.shared if memory in used)
     module = code.Module(kernel.name, frame.threads, parameters, shared, tuple(functions), body, b.library.names)

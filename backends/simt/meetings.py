@@ -3,8 +3,8 @@
 import math
 
 from lanewise.backends.simt import code
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.numbers import U32
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import Operand
 from lanewise.core.launch.log import Divergence

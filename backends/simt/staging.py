@@ -7,12 +7,12 @@ and columns of its own slots from there. The next fetch waits in registers, so t
 from dataclasses import replace
 
 from lanewise.backends.simt import code
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.lanes import Lanes, Stretch, digit, lanes_on
 from lanewise.backends.simt.numbers import I32
 from lanewise.backends.simt.schedule import Side
 from lanewise.backends.simt.stages import PADDING, Panel, Stage
 from lanewise.backends.simt.totals import Totals
+from lanewise.backends.simt.walk import Walk
 from lanewise.core.dtypes import DType
 from lanewise.core.ir import FALSE, TRUE, Const, Operand, Var
 from lanewise.core.lift.assume import may_fault

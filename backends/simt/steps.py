@@ -7,9 +7,9 @@ from typing import assert_never
 from lanewise.backends.simt import code, effects, loops, meetings, sweeps
 from lanewise.backends.simt.branches import Branch, regrouped
 from lanewise.backends.simt.demands import COSTLY
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.numbers import converted, reinterpreted, unsigned
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import TRUE, Const, Operand
 from lanewise.core.lift import form

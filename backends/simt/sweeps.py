@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from lanewise.backends.simt import staging
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.guards import checking_once
 from lanewise.backends.simt.loops import entered, iterations
 from lanewise.backends.simt.totals import Totals
+from lanewise.backends.simt.walk import Walk
 from lanewise.core.ir import FALSE
 from lanewise.core.lift.assume import may_fault
 from lanewise.core.lift.form import Sweep

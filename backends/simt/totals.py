@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
-from lanewise.backends.simt.frame import Walk
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.numbers import from_words, to_words, unsigned
+from lanewise.backends.simt.walk import Walk
 from lanewise.core.ir import Const, Operand, Var
 from lanewise.core.lift.builder import identity
 from lanewise.core.lift.form import Choice, Sweep

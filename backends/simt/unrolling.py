@@ -3,7 +3,8 @@
 import math
 
 from lanewise.backends.simt.demands import COSTLY, DIVISIONS
-from lanewise.backends.simt.frame import Frame, Walk
+from lanewise.backends.simt.frame import Frame
+from lanewise.backends.simt.walk import Walk
 from lanewise.core.ir import Apply, Const
 from lanewise.core.lift import form
 from lanewise.core.lift.form import Repeat, Sweep

@@ -7,10 +7,11 @@ from functools import partial, reduce
 from lanewise.backends.simt import code
 from lanewise.backends.simt.arrays import Array
 from lanewise.backends.simt.builder import Builder
-from lanewise.backends.simt.frame import Frame, Walk
+from lanewise.backends.simt.frame import Frame
 from lanewise.backends.simt.guards import guarded, written
 from lanewise.backends.simt.lanes import Slot
 from lanewise.backends.simt.numbers import I32, unsigned
+from lanewise.backends.simt.walk import Walk
 from lanewise.core import ir
 from lanewise.core.ir import Operand
 from lanewise.core.lift.builder import identity
