@@ -196,6 +196,7 @@ def _confirm_tensors(source: _Source, repeat: Repeat) -> Guard | None:
     guard = prepared.library.guard([tensors[place] for place in distinct], written) if prepared.library else None
     if guard:
         source.require(f"{source.value(guard.matches)}{_tuple('a', [positions[place] for place in distinct])}")
+        source.require(" and ".join(text.format(source.value(value)) for text, value in guard.premises.items()))
     addresses = []
     for place, (position, tensor) in enumerate(zip(positions, tensors, strict=True)):
         glance = adapters[type(tensor)].glance

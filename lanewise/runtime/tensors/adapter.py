@@ -1,7 +1,7 @@
 """What the runtime needs to know about a library's tensors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -31,12 +31,14 @@ class Borrowed(Struct, frozen=True):
 class Guard(Struct, frozen=True):
     """`matches` takes a launch's tensors, and says whether they differ from some earlier ones only in `address`.
 
-    `on_writes` is the adapter's `on_write`, for a tuple of tensors.
+    `on_writes` is the adapter's `on_write`, for a tuple of tensors. The `premises` must hold too. Each is an expression
+    in which `{}` stands for its value: a shortcut tests those itself, since a call would take ten times as long.
     """
 
     matches: Callable[..., bool]
     address: Callable[[Any], int]
     on_writes: Callable[[tuple[Any, ...]], None]
+    premises: Mapping[str, object]
 
 
 class Adapter(ABC):

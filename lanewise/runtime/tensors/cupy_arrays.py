@@ -15,8 +15,7 @@ class CuPyAdapter(Adapter):
     def __init__(self, cupy: ModuleType) -> None:
         self._get_current_stream = cupy.cuda.get_current_stream
         self._kind = "rocm" if cupy.cuda.runtime.is_hip else "cuda"
-        # `cupy.asarray(tensor)` keeps the tensor as the owner of its memory.
-        self.on_write = lambda array: raise_version(getattr(array.data.mem, "_owner", None))
+        self.on_write = _tell_owner
 
     def glance(self, tensor: Any) -> tuple[int, Hashable]:
         memory = tensor.data
@@ -34,3 +33,9 @@ class CuPyAdapter(Adapter):
     def current_stream(self, tensor: Any) -> Callable[[], int]:
         get, index = self._get_current_stream, tensor.data.device_id
         return lambda: get(index).ptr
+
+
+def _tell_owner(array: Any) -> None:
+    """`cupy.asarray(tensor)` keeps the tensor as the owner of its memory."""
+    if (owner := getattr(array.data.mem, "_owner", None)) is not None:
+        raise_version(owner)

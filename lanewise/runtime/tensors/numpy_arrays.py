@@ -35,10 +35,10 @@ class NumPyAdapter(Adapter):
 
 def _tell_owner(array: Any) -> None:
     """The array may be a view of what a tensor's `numpy()` gave."""
-    while isinstance(array := array.base, np.ndarray):
-        pass
-    if array is not None:
-        raise_version(array)
+    while (array := array.base) is not None:
+        if not isinstance(array, np.ndarray):
+            return raise_version(array)
+    return None
 
 
 def to_numpy(dtype: DType) -> np.dtype[Any]:

@@ -16,7 +16,7 @@ _DUAL = "it has a forward-mode tangent, which would no longer match its values; 
 
 def raise_version(owner: object) -> None:
     """For a write to another library's array, whose memory may belong to a PyTorch tensor."""
-    if (torch := sys.modules.get("torch")) and isinstance(owner, torch.Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(owner, getattr(torch, "Tensor", ())):
         torch.autograd.graph.increment_version(owner)
 
 
@@ -52,7 +52,7 @@ class TorchAdapter(Adapter):
 
         The keys tell of a sparse, nested or negated tensor. What this uses is not public, so a release may lack it.
         """
-        torch, is_grad_enabled = self._torch, self._is_grad_enabled
+        torch = self._torch
         if not {type(tensor) for tensor in tensors} <= {torch.Tensor, torch.nn.Parameter}:
             return None
         try:
@@ -62,13 +62,11 @@ class TorchAdapter(Adapter):
             (on_writes := torch._C._increment_version)(())
         except (AttributeError, TypeError):
             return None
-        is_parameter, forward_ad = any(tensor.requires_grad for tensor in written), self._forward_ad
-
-        def matches(*given: Any) -> bool:
-            """The guard sees neither grad mode nor tangents."""
-            return forward_ad._current_level < 0 and not (is_parameter and is_grad_enabled()) and check(*given)
-
-        return Guard(matches, torch.Tensor.data_ptr, on_writes)
+        # The guard sees neither tangents nor grad mode.
+        premises = {"{}._current_level < 0": self._forward_ad}
+        if any(tensor.requires_grad for tensor in written):
+            premises["not {}()"] = self._is_grad_enabled
+        return Guard(check, torch.Tensor.data_ptr, on_writes, premises)
 
     def current_stream(self, tensor: Any) -> Callable[[], int] | None:
         # The public `torch.cuda.current_stream` builds an object, which takes longer than the rest of a launch.
