@@ -3,10 +3,9 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
 import torch
 
 from lanewise.copying import Uncopied
@@ -16,6 +15,7 @@ from lanewise.core.plugins import registry
 from lanewise.core.plugins.negotiation import specialisation_for
 from lanewise.driver.kernels import Kernel, dtype_named
 from lanewise.runtime.checks import bind
+from lanewise.torch.arguments import checker, listed
 from lanewise.torch.dispatch import Operator, operator_for
 from lanewise.torch.gradients import wired
 from lanewise.torch.running import Compilation, backends_by_device
@@ -23,8 +23,6 @@ from lanewise.torch.signature import Signature
 from lanewise.torch.template import Template
 
 __all__ = ["Op", "custom_op"]
-
-_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, np.generic)
 
 Sizes = int | Sequence[int]
 ShapeRule = Sizes | Callable[..., Sizes]
@@ -57,23 +55,26 @@ def custom_op(
     fixed = {name: dtype_named(str(each).removeprefix("torch.")) for name, each in _mapping("dtypes", dtypes).items()}
     forward, *backwards = templates = [Template(each.origin.resolve(), meta, fixed) for each in kernels]
 
+    if not isinstance(outputs, str | list | tuple | Mapping):
+        raise PluginError(f"outputs= takes a name, a list of names, or names with their shapes, not {outputs!r}")
     names = [outputs] if isinstance(outputs, str) else list(outputs)
     rules = {name: rule for name, rule in outputs.items() if rule is not None} if isinstance(outputs, Mapping) else {}
+    for name, value in fill.items():
+        if not isinstance(value, Real):
+            raise PluginError(f"fill= takes a number for `{name}`, not {value!r}")
+        fill[name] = int(value) if isinstance(value, Integral) else float(value)
     signature = Signature(forward, names, rules, fill)
     steps = wired(signature, backwards, fill)
     _require_known("meta", meta, [name for template in templates for name in template.meta_names])
     _require_known("dtypes", fixed, [name for template in templates for name in template.generic.values()])
     _require_known("fill", fill, [*names, *(name for step in steps for name in step.signature.outputs)])
-    for name, value in fill.items():
-        if not isinstance(value, Real):
-            raise PluginError(f"fill= takes a number for `{name}`, not {value!r}")
 
     compilation = Compilation(backends_by_device(backend), exact, _mapping("options", options))
     _require_known("options", compilation.options, list(compilation.backends.values()))
     for backend_id, given in compilation.options.items():
         specialisation_for(backend_id, registry.backend(backend_id).capabilities, exact, _mapping("options", given))
 
-    shapes = [_shape_rule(signature, name, rules[name]) for name in signature.shaped]
+    shapes = {name: _shape_rule(signature, name, rules[name]) for name in signature.shaped}
     kernel, *backward = (Kernel(template.name, template) for template in templates)
     settings: dict[str, Any] = {"backward": backward, "fill": fill, "dtypes": fixed, "meta": meta, "exact": exact}
     settings |= {"outputs": {name: rules.get(name) for name in names}, "options": compilation.options}
@@ -91,45 +92,51 @@ class Op(Uncopied):
         self,
         signature: Signature,
         operator: Operator,
-        shapes: Sequence[tuple[ShapeRule, Mapping[str, int]]],
+        shapes: Mapping[str, tuple[ShapeRule, Mapping[str, int]]],
         recipe: Callable[[], "Op"],
     ) -> None:
         self.overload = operator.overload
         self._operator = operator
         self._name = signature.name
         self._inputs = signature.inputs
-        self._kinds = tuple(torch.Tensor if name in signature.tensors else _NUMBERS for name in signature.inputs)
-        self._shapes = shapes
+        self._tensors = tuple(signature.tensors.items())
+        self._scalars = tuple(
+            (place, checker(signature.template, name))
+            for place, name in enumerate(signature.inputs)
+            if name not in signature.tensors
+        )
+        self._shapes = tuple((f"the shape of `{name}`", *shape) for name, shape in shapes.items())
         self._recipe = recipe
 
     def __call__(self, /, *arguments: Any, grid: Sizes | None = None, blocks: Sizes | None = None, **named: Any) -> Any:
         # `torch.compile` traces this method. So shapes and grids become part of the graph, and may be symbolic.
-        if named or len(arguments) != len(self._inputs):
-            try:
+        try:
+            if named or len(arguments) != len(self._inputs):
                 arguments = bind(self._inputs, arguments, named)
-            except LaunchError as error:
-                raise LaunchError(f"{self._name}: {error}") from None
-        for place, kind in enumerate(self._kinds):
-            # PyTorch would take None for False, and would turn a tensor into a number and lose its gradient.
-            if not isinstance(arguments[place], kind):
-                wanted, given = "a PyTorch tensor" if kind is torch.Tensor else "a number", type(arguments[place])
-                raise LaunchError(f"{self._name}: `{self._inputs[place]}` must be {wanted}, not {given.__name__}")
-        for rule, places in self._shapes:
-            shape = rule(**{name: arguments[place] for name, place in places.items()}) if callable(rule) else rule
-            arguments = (*arguments, _listed(shape))
-        if grid is not None or blocks is not None:
-            arguments = (*arguments, _listed(grid), _listed(blocks))
-        return self._operator.call(*arguments)
+            values = list(arguments)
+            for name, place in self._tensors:
+                if not isinstance(values[place], torch.Tensor):
+                    raise LaunchError(f"`{name}` must be a PyTorch tensor, not {type(values[place]).__name__}")
+            for place, checked in self._scalars:
+                values[place] = checked(values[place])
+            for what, rule, places in self._shapes:
+                shape = rule(**{name: values[place] for name, place in places.items()}) if callable(rule) else rule
+                values.append(listed(what, shape))
+            if grid is not None or blocks is not None:
+                values.append(None if grid is None else listed("grid=", grid))
+                values.append(None if blocks is None else listed("blocks=", blocks))
+        except LaunchError as error:
+            problem = error.args[0]
+        else:
+            return self._operator.call(*values)
+        # PyTorch 2.11 cannot trace `raise ... from None`.
+        raise LaunchError(f"{self._name}: {problem}")
 
     def __reduce__(self) -> tuple[Callable[[], "Op"], tuple[()]]:
         return self._recipe, ()
 
     def __repr__(self) -> str:
         return f"<lanewise.torch.Op {self.overload._schema}>"
-
-
-def _listed(sizes: Any) -> list[Any] | None:
-    return None if sizes is None else list(sizes) if isinstance(sizes, (tuple, list)) else [sizes]
 
 
 def _shape_rule(signature: Signature, output: str, rule: ShapeRule) -> tuple[ShapeRule, dict[str, int]]:

@@ -31,20 +31,18 @@ _lock = threading.RLock()
 def operator_for(signature: Signature, compilation: Compilation, steps: Sequence[Step] = ()) -> "Operator":
     """Its name holds a digest of the definition, since PyTorch's caches, on disk too, know an op by its name alone."""
     backward = [(step, operator_for(step.signature, compilation)) for step in steps]
-    template = signature.template
     facts = (
-        str(template.sample.ir),
-        [(tensor.contiguous, tensor.device) for tensor in template.tensors.values()],
-        (signature.outputs, signature.shaped, signature.fill, template.generic, sorted(template.dtypes.items())),
-        compilation,
+        signature.template.meaning,
+        (signature.outputs, signature.shaped, signature.fill),
+        (compilation.backends, compilation.exact),
+        [sorted(compilation.options.get(backend, {}).items()) for backend in compilation.backends.values()],
         [operator.overload.name() for _, operator in backward],
     )
     readable = re.sub(r"[^A-Za-z0-9]+", "_", signature.name).strip("_0123456789") or "kernel"
     name = f"{readable}_{hashlib.sha256(repr(facts).encode()).hexdigest()[:12]}"
     with _lock:
         if name in _operators:
-            # The source may have moved, and a fault should name its new place.
-            _operators[name].runner.restart(signature)
+            _operators[name].runner.follow(signature)
         else:
             formula = Formula(signature, [(step, operator.call) for step, operator in backward])
             _operators[name] = Operator(name, signature, compilation, formula)
@@ -57,6 +55,7 @@ class Operator:
     def __init__(self, name: str, signature: Signature, compilation: Compilation, formula: Formula) -> None:
         self._signature = signature
         self._tensors = tuple(signature.tensors.values())
+        self._autocast_devices = [device for device in compilation.backends if device in _AUTOCAST_KEYS]
         self.runner = Runner(signature, compilation)
         _library.define(name + signature.schema, tags=(torch.Tag.pt2_compliant_tag,))
         self.overload = overload = getattr(torch.ops.lanewise, name).default
@@ -75,12 +74,19 @@ class Operator:
             backward=formula.backward,
             jvp=self._refuse_tangents,
         )
-        self._transformed = torch.compiler.allow_in_graph(lambda *arguments: transformed(*arguments))
+
+        def transform(*arguments: Any) -> Any:
+            # It saves its arguments before the dispatcher sees them, and the backward kernels need them as cast.
+            device = arguments[self._tensors[0]].device.type
+            is_cast = device in self._autocast_devices and torch.is_autocast_enabled(device)
+            return transformed(*(self._cast(arguments) if is_cast else arguments))
+
+        self._transformed = torch.compiler.allow_in_graph(transform)
 
         _library.impl(name, self.runner.run, "CompositeExplicitAutograd")
         _library.impl(name, self._autograd, "Autograd", with_keyset=True)
         torch.library.register_fake(overload, self.runner.fake, lib=_library)
-        for key in (_AUTOCAST_KEYS[device] for device in compilation.backends if device in _AUTOCAST_KEYS):
+        for key in (_AUTOCAST_KEYS[device] for device in self._autocast_devices):
             keys = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
             _library.impl(name, partial(self._autocast, keys), key)
 
@@ -121,7 +127,12 @@ class Operator:
 
     @untraced
     def _autocast(self, keys: Any, *arguments: Any) -> Any:
-        """Casts each input to its parameter's dtype. Those that share a dtype variable take the widest among them."""
+        cast = self._cast(arguments)
+        with torch._C._ExcludeDispatchKeyGuard(keys):
+            return self.overload(*cast)
+
+    def _cast(self, arguments: Sequence[Any]) -> list[Any]:
+        """Each input as its parameter's dtype. Those that share a dtype variable take the widest among them."""
         signature, cast = self._signature, list(arguments)
         template = signature.template
         floats = {name: cast[place] for name, place in signature.tensors.items() if cast[place].is_floating_point()}
@@ -136,8 +147,7 @@ class Operator:
             # Autocast leaves float64 alone, and a write must reach the caller's own tensor.
             if dtype.is_floating_point and tensor.dtype is not torch.float64 and name not in signature.mutated:
                 cast[signature.tensors[name]] = tensor.to(dtype)
-        with torch._C._ExcludeDispatchKeyGuard(keys):
-            return self.overload(*cast)
+        return cast
 
 
 def _function(name: str, **methods: Any) -> Any:

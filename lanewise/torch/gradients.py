@@ -65,7 +65,11 @@ def wired(forward: Signature, templates: Sequence[Template], fill: Mapping[str, 
 def _problems(step: Step, forward: Signature, available: Collection[str], spellings: Collection[str]) -> Iterator[str]:
     template = step.signature.template
     for name, parameter in template.parameters.items():
+        if name in step.gradients and [*step.gradients.values()].count(step.gradients[name]) > 1:
+            yield f"has two names for the gradient of `{step.gradients[name]}`"
         if name in template.written:
+            if name in forward.template.parameters:
+                yield f"writes `{name}`, which it may only read: that is a parameter of {forward.name}"
             if step.key(name) in available:
                 yield f"writes `{name}`, which it may only read: that comes from autograd, or from an earlier kernel"
         elif step.key(name) not in available:
@@ -128,7 +132,7 @@ class Formula:
                 values[key] = present[0].new_zeros(shape, dtype=dtype) if gradient is None else gradient
             elif gradient is not None:
                 raise Error(
-                    f"{forward.name}: a gradient reached `{name}`, but no backward kernel reads `d{name}`; "
+                    f"{forward.name}: a gradient reached `{name}`, but no backward kernel reads `{self._spelt(name)}`; "
                     f"use {name}.detach() if it is to count as a constant"
                 )
         for run in schedule.runs:
@@ -168,8 +172,13 @@ class Formula:
             )
         for each in wanted:
             if _gradient_key(each) not in written:
-                return f"{name}: `{each}` requires grad, but no backward kernel writes `d{each}`; pass {each}.detach()"
+                problem = f"`{each}` requires grad, but no backward kernel writes `{self._spelt(each)}`"
+                return f"{name}: {problem}; pass {each}.detach()"
         return None
+
+    def _spelt(self, name: str) -> str:
+        """What a backward kernel would call the gradient of a tensor. The forward kernel's own names come first."""
+        return f"grad_{name}" if f"d{name}" in self._forward.template.parameters else f"d{name}"
 
 
 class _Run(Struct, frozen=True):

@@ -58,10 +58,14 @@ class Runner:
         given = (*signature.inputs, *signature.outputs)
         order = [given.index(name) for name in signature.template.parameters]
         self._in_order: Callable[[Sequence[Any]], Sequence[Any]] = itemgetter(*order) if order[1:] else tuple
-        self.restart(signature)
+        self._restart(signature)
 
-    def restart(self, signature: Signature) -> None:
-        """From here on it runs this signature's kernel, which must mean the same as the last."""
+    def follow(self, signature: Signature) -> None:
+        """Takes a kernel that means the same. If its source has moved, a fault should name the new place."""
+        if signature.template.sample.ir != self._signature.template.sample.ir:
+            self._restart(signature)
+
+    def _restart(self, signature: Signature) -> None:
         self._signature = signature
         self._compiled: dict[Hashable, Callable[..., None]] = {}
         self._calls: dict[Hashable, _Call] = {}
@@ -82,8 +86,14 @@ class Runner:
             call = self._prepared(arguments, has_default_grid=grid is None and blocks is None)
             remember(self._calls, tuple(key), call, _MAX_SIGNATURES)
         outputs = [allocate() for allocate in call.allocators]
-        ordered = self._in_order((*arguments[: self._inputs], *outputs))
-        call.launch(*ordered, grid=grid, blocks=blocks, stream=LIBRARY_STREAM)
+        given = (*arguments[: self._inputs], *outputs)
+        try:
+            call.launch(*self._in_order(given), grid=grid, blocks=blocks, stream=LIBRARY_STREAM)
+            return _returned(outputs)
+        except LaunchError:
+            if not (separated := self._separated(given)):
+                raise
+        call.launch(*self._in_order(separated), grid=grid, blocks=blocks, stream=LIBRARY_STREAM)
         return _returned(outputs)
 
     def fake(self, *arguments: Any) -> Any:
@@ -96,6 +106,18 @@ class Runner:
             [torch.empty(shape, dtype=signature.dtype_of(name, dtypes), device=device) for name, shape in outputs]
         )
 
+    def _separated(self, given: Sequence[Any]) -> list[Any] | None:
+        """With a copy of each tensor that is only read, but shares a written one's storage. None if there is none.
+
+        A traced op reads its inputs as they were before the call, so Inductor drops the `clone` in `op(x.clone(), x)`.
+        """
+        signature = self._signature
+        dense = {name: place for name, place in signature.tensors.items() if given[place].layout is torch.strided}
+        storages = {name: given[place].untyped_storage().data_ptr() for name, place in dense.items()}
+        written = {storages.pop(name, None) for name in signature.mutated}
+        shared = {dense[name] for name, storage in storages.items() if storage in written}
+        return [each.clone() if place in shared else each for place, each in enumerate(given)] if shared else None
+
     def _prepared(self, arguments: Sequence[Any], *, has_default_grid: bool) -> _Call:
         signature, compilation = self._signature, self._compilation
         device, dtypes, shapes = signature.device(arguments), signature.dtypes(arguments), signature.shapes(arguments)
@@ -106,8 +128,9 @@ class Runner:
         unfilled = overwritten(kernel) if has_default_grid else set()
         allocators = []
         for name, shape in zip(signature.outputs, shapes, strict=True):
-            make = torch.empty if name in unfilled else partial(torch.full, fill_value=signature.fill.get(name, 0))
-            allocators.append(partial(make, size=shape, dtype=signature.dtype_of(name, dtypes), device=device))
+            dtype = signature.dtype_of(name, dtypes)
+            make = torch.empty if name in unfilled else partial(torch.full, fill_value=signature.start_of(name, dtype))
+            allocators.append(partial(make, size=shape, dtype=dtype, device=device))
         return _Call(self._compiled[key], allocators)
 
     def _backend_for(self, device: torch.device) -> str:

@@ -1,6 +1,6 @@
 """What an operator takes and returns: its schema, and the shapes and dtypes that follow from a call's arguments."""
 
-import keyword
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -12,11 +12,11 @@ from lanewise.core.diagnostics import did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import LaunchError, PluginError
 from lanewise.core.launch.plan import ScalarParameter
+from lanewise.runtime.scalars import converter
 from lanewise.torch.template import DTYPES, TORCH_DTYPES, Template
 
-# With no underscore at either end, it can clash with no name that PyTorch or this file makes.
-_PLAIN_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9_]*[A-Za-z0-9])?")
-_SCHEMA_WORDS = {*keyword.kwlist, "Ellipsis", "NoneType", "self"}
+# PyTorch has a meaning of its own for `self_`.
+_PLAIN_NAME = re.compile(r"(?!self$)[A-Za-z][A-Za-z0-9_]*")
 _SPOILED_BY_ZERO = ("min", "max", "and")
 
 Shape = Sequence[Any]
@@ -47,11 +47,13 @@ class Signature:
 
     @property
     def schema(self) -> str:
+        # PyTorch passes arguments by name to functions that have parameters of their own, such as `mode` and `kernel`.
+        # The underscore keeps a name apart from those, and from every keyword.
         arguments = [
-            f"{self._type(name, place)} {name if _is_plain(name) else f'argument{place}_'}"
+            f"{self._type(name, place)} {f'{name}_' if _PLAIN_NAME.fullmatch(name) else f'argument{place}'}"
             for place, name in enumerate(self.inputs)
         ]
-        arguments += [f"SymInt[] shape{place}_" for place in range(len(self.shaped))]
+        arguments += [f"SymInt[] shape{place}" for place in range(len(self.shaped))]
         arguments += ["SymInt[]? grid=None", "SymInt[]? blocks=None"]
         returns = ", ".join("Tensor" for _ in self.outputs)
         return f"({', '.join(arguments)}) -> {returns if len(self.outputs) == 1 else f'({returns})'}"
@@ -73,6 +75,17 @@ class Signature:
     def dtype_of(self, name: str, dtypes: Mapping[str, DType]) -> torch.dtype:
         variable = self.template.generic.get(name)
         return TORCH_DTYPES[dtypes[variable] if variable else self.template.tensors[name].dtype]
+
+    def start_of(self, name: str, dtype: torch.dtype) -> float:
+        """What an output is filled with. Where there are no infinities, they stand for the ends of the range."""
+        value, ours = self.fill.get(name, 0), DTYPES[dtype]
+        if not ours.is_float and isinstance(value, float):
+            ends = {-math.inf: ours.least, math.inf: ours.greatest}
+            value = int(value) if value.is_integer() else ends.get(value, value)
+        try:
+            return converter(name, ours)(value)
+        except LaunchError as error:
+            raise LaunchError(f"{self.name}: in fill=, {error}") from None
 
     def device(self, arguments: Sequence[Any]) -> torch.device:
         (first, device), *others = ((name, arguments[place].device) for name, place in self.tensors.items())
@@ -159,7 +172,3 @@ class Signature:
                     f"{self.name} takes an atomic {step.op} of `{step.array}` at {step.span}, so it matters what that "
                     f'starts as; say so with fill={{"{step.array}": value}}'
                 )
-
-
-def _is_plain(name: str) -> bool:
-    return bool(_PLAIN_NAME.fullmatch(name)) and name not in _SCHEMA_WORDS

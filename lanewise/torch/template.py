@@ -1,15 +1,19 @@
 """A kernel whose meta values are fixed, and whose dtypes each call may still choose."""
 
+import json
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+import msgspec
 import torch
 
+from lanewise.core.check.limits import deep_stack
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
 from lanewise.core.effects import Role
 from lanewise.core.errors import CompileError, PluginError
+from lanewise.core.serialise import load_facts
 from lanewise.driver.definitions import Definition
 from lanewise.runtime import CompiledKernel
 
@@ -42,6 +46,15 @@ class Template:
         if not self.written:
             raise PluginError(f"{self.name} writes no tensor, so PyTorch would drop it from a graph")
 
+    @property
+    def meaning(self) -> object:
+        """Its `repr` tells kernels apart by what they do, wherever their source is."""
+        settings = str(self.sample.ir), self.generic, sorted(self.dtypes.items())
+        if len(self.dtypes) == len(self._definition.dtype_variables):
+            return settings
+        # No one IR shows it all: where `T` is float64, `T(x)` and `float64(x)` are the same.
+        return settings, sorted(self.meta.items()), _without_spans(self._definition.snapshot)
+
     def resolve(self) -> Definition:
         """As the origin of a kernel, it keeps what the kernel's names meant when the op was made."""
         return self._definition
@@ -72,3 +85,11 @@ class Template:
                 refusal = refusal or error
         assert refusal
         raise refusal
+
+
+def _without_spans(snapshot: bytes) -> str:
+    """The facts of a kernel and of all that it names."""
+    with deep_stack():
+        units = msgspec.msgpack.decode(snapshot)["units"]
+        text = msgspec.json.encode([[unit["imports"], *load_facts(unit["facts"]).bindings.items()] for unit in units])
+        return repr(json.loads(text, object_pairs_hook=lambda pairs: [pair for pair in pairs if pair[0] != "span"]))

@@ -4,6 +4,7 @@ import io
 from operator import add as plus
 from operator import mul
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -20,6 +21,7 @@ from pytorch.kernels import (  # noqa: E402
     scale,
 )
 
+from lanewise import LaunchError  # noqa: E402
 from lanewise.torch import custom_op  # noqa: E402
 
 count = custom_op(COUNT, BACKENDS, outputs="out")
@@ -31,6 +33,9 @@ tally = custom_op(
     ),
     BACKENDS,
     outputs="y",
+)
+reverse_into = custom_op(
+    kernel_of("kernel: Tensor[T, N], out: Tensor[T, N], i: Index", "out[i] = kernel[len(out) - 1 - i]"), BACKENDS
 )
 
 
@@ -69,12 +74,13 @@ def in_place(x, y):
     add_into(x, y, y)
     rows = torch.zeros(2, len(x), device=x.device)
     add_into(before, y, rows[1])
+    reverse_into(before.clone(), before)
     return before, rows, tally(y, x[:1])
 
 
 def check_in_place(compiled, device):
     x, y = torch.tensor([1.0, 2.0], device=device), torch.tensor([10.0, 20.0], device=device)
-    assert [each.tolist() for each in compiled(x, y)] == [[10, 20], [[0, 0], [21, 42]], [-11, -22]]
+    assert [each.tolist() for each in compiled(x, y)] == [[20, 10], [[0, 0], [21, 42]], [-11, -22]]
     assert x.tolist() == [34, 2] and y.tolist() == [11, 22]
 
 
@@ -137,6 +143,13 @@ def test_mistakes_are_found_while_tracing():
     ):
         with pytest.raises(torch._dynamo.exc.TorchRuntimeError, match=message):
             torch.compile(function, fullgraph=True, backend="aot_eager")()
+
+
+def test_a_scalar_that_cannot_be_traced_breaks_the_graph():
+    compiled, x = torch.compile(lambda a, x: scale(a, x, x[0]), backend="aot_eager"), torch.ones(1, 1)
+    assert compiled(np.float32(3), x).item() == 3
+    with pytest.raises(LaunchError, match="scale: `a` must be a number"):
+        compiled(None, x)
 
 
 class Model(torch.nn.Module):

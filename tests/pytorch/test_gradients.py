@@ -141,6 +141,48 @@ def test_the_transforms_of_torch_func(device):
         torch.vmap(lambda x: add_into(w, w, x[0]) or x)(xs)
 
 
+def test_autocast_inside_a_transform():
+    x = torch.rand(2, 3).bfloat16()
+
+    def loss(w):
+        with torch.autocast("cpu"):
+            return scale(2.0, x, w).sum()
+
+    torch.testing.assert_close(torch.func.grad(loss)(torch.ones(3)), 2 * (x.float() ** 2).sum(0))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_transforms_of_an_op_with_a_shape_and_a_grid_under_plain_autograd():
+    parameters = "x: Tensor[T, N], w: Tensor[T, N], {}, i: Index"
+    forward = kernel_of(parameters.format("y: Tensor[T, int]"), "y[i] = x[i] * w[i]")
+    gradients = parameters.format("dy: Tensor[T, int], dx: Tensor[T, N], dw: Tensor[T, N]")
+    backward = kernel_of(gradients, "dx[i], dw[i] = dy[i] * w[i], dy[i] * x[i]")
+    op = custom_op(forward, "simulator", outputs={"y": lambda x: x.shape}, backward=backward)
+    xs, w = leaves("cpu", (2, 3), 3)
+
+    def results(function):
+        dx, value = torch.func.grad_and_value(lambda x: function(x, w).sum())(xs[0].detach())
+        mapped = torch.vmap(function, (0, None))(xs, w)
+        nested = torch.func.grad(lambda w: torch.vmap(function, (0, None))(xs.detach(), w).sum())(w)
+        return dx, nested, torch.autograd.grad(value, w), torch.autograd.grad(mapped.sum(), (xs, w))
+
+    torch.testing.assert_close(results(lambda x, w: op(x, w, grid=(3, 1))), results(torch.mul))
+
+
+def test_a_parameter_of_the_forward_kernel_is_no_gradient():
+    forward = kernel_of("x: Tensor[T, N], dx: Tensor[T, N], y: Tensor[T, N], i: Index", "y[i] = x[i] / dx[i]")
+    parameters = "dy: Tensor[T, N], dx: Tensor[T, N], {}: Tensor[T, N], i: Index"
+    (x,), steps = leaves("cpu", 2), torch.tensor([2.0, 4.0])
+
+    def slopes(gradient):
+        backward = kernel_of(parameters.format(gradient), f"{gradient}[i] = dy[i] / dx[i]")
+        return custom_op(forward, "simulator", outputs="y", backward=backward)(x, steps).sum()
+
+    assert torch.autograd.grad(slopes("grad_x"), x)[0].tolist() == [0.5, 0.25]
+    with pytest.raises(lanewise.Error, match="no backward kernel writes `grad_x`"):
+        slopes("ddx").backward()
+
+
 def test_checkpointing():
     given = leaves("cpu", (2, 3), 3)
     ours = checkpoint(lambda x, w: scale(2.0, x.sin(), w), *given, use_reentrant=False)
@@ -190,6 +232,7 @@ MATRIX, ELEMENT = "Tensor[T, M, N]", "i: Index, j: Index"
         (f"dy: {MATRIX}, dxx: {MATRIX}, {ELEMENT}", "dxx[i, j] = dy[i, j]", "writes `dxx`.* Did you mean `dx`"),
         (f"dy: {MATRIX}, x: {MATRIX}, {ELEMENT}", "x[i, j] = dy[i, j]", "writes `x`, which it may only read"),
         (f"dy: {MATRIX}, x: {MATRIX}, {ELEMENT}", "dy[i, j] = x[i, j]", "writes `dy`, which it may only read"),
+        (f"x: {MATRIX}, dx: {MATRIX}, grad_x: {MATRIX}", "dx[0, 0] = grad_x[0, 0] = 1", "two names for the gradient"),
         (f"dy: {MATRIX}, dw: {MATRIX}, {ELEMENT}", "dw[i, j] = 0", "rank 2, but `w` is a tensor of rank 1"),
         (f"dy: {MATRIX}, w: T, dx: {MATRIX}, {ELEMENT}", "dx[i, j] = w", "takes `w` as a scalar"),
         (f"dy: {MATRIX}, dx: {MATRIX}, i: Index", "dx[i // 2, 0] = 0", "no default size on axis 0"),

@@ -4,8 +4,10 @@ import copy
 import pickle
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -14,6 +16,7 @@ from pytorch.kernels import (  # noqa: E402
     ADD,
     BACKENDS,
     COUNT,
+    HEADER,
     PAIR_SUMS,
     SCALE,
     add,
@@ -29,6 +32,7 @@ from lanewise import CompileError, Index, LaunchError, PluginError, Tensor, floa
 from lanewise.core.checked import CheckedKernel  # noqa: E402
 from lanewise.torch import custom_op  # noqa: E402
 from lanewise.torch.coverage import overwritten  # noqa: E402
+from lanewise.torch.template import Template  # noqa: E402
 
 FACTOR = 2
 
@@ -51,8 +55,8 @@ def test_the_schema_follows_the_parameters_and_effects():
         "gpu.atomic_add(seen, i, n)",
         "out[i] = x[i] * t",
     )
-    start = "(Tensor x, SymInt n, float a, bool on, Scalar t, Tensor(a5!) seen"
-    assert schema_of(custom_op(kernel, "simulator")) == f"{start}, Tensor(a6!) out) -> ()"
+    start = "(Tensor x_, SymInt n_, float a_, bool on_, Scalar t_, Tensor(a5!) seen_"
+    assert schema_of(custom_op(kernel, "simulator")) == f"{start}, Tensor(a6!) out_) -> ()"
     assert schema_of(custom_op(kernel, "simulator", outputs="out")) == f"{start}) -> Tensor"
 
 
@@ -82,12 +86,47 @@ def test_scalars_keep_their_values(device):
     assert out.tolist() == [2**64 - 1, 2**63 - 1, 1] and ts.item() == 0.1
 
 
+SCALARS = [2, 1, True, 3.0, -0.5, 2**63, 2**64 - 1, 2**64, -(2**63) - 1, 10**400, "1", 1j, Fraction(1, 2)]
+SCALARS += [np.float32(3.5), np.int8(-3), np.True_, np.uint64(2**64 - 1), np.int64(2**60 + 1), np.complex64(1j)]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64", "bool", "float32", "T=int64", "T=uint64", "T=float64"])
+def test_a_scalar_is_taken_or_refused_as_by_a_plain_launch(dtype):
+    declared, dtype = dtype.split("=")[0], dtype.split("=")[-1]
+    kernel = kernel_of(f"a: {declared}, out: Tensor[{declared}, 1]", "out[0] = a")
+
+    def stored(call, value):
+        try:
+            call(value, out := torch.zeros(1, dtype=getattr(torch, dtype)))
+        except LaunchError as error:
+            return "refused" if "`a`" in str(error) else error
+        return out.item()
+
+    op, plain = custom_op(kernel, "simulator"), kernel.compile("simulator")
+    assert [stored(op, value) for value in SCALARS] == [stored(plain, value) for value in SCALARS]
+
+
+@pytest.mark.parametrize("size", [2.0, np.float32(1.5), True, torch.tensor(2)])
+def test_a_size_is_an_integer(size):
+    x = torch.ones(4)
+    assert add(x, x, grid=np.int64(1)).tolist() == [2, 0, 0, 0]
+    with pytest.raises(LaunchError, match="add: grid= takes integers"):
+        add(x, x, grid=size)
+    with pytest.raises(LaunchError, match="pair_sums: the shape of `out` takes integers"):
+        custom_op(PAIR_SUMS, "simulator", outputs={"out": lambda: size})(x)
+
+
 def test_one_tensor_passed_twice(device):
     x = torch.ones(2, 2, device=device)
     add_into(x[0], x[0], x[0])
     assert x.tolist() == [[2, 2], [1, 1]]
+    add_into(x[0], x[1], x[:, 1])
+    assert x.tolist() == [[2, 3], [1, 3]]
+    with pytest.raises(LaunchError, match="overlap one another"):
+        add_into(x[0], x[0], x[0, :1].expand(2))
+    both = kernel_of("a: Tensor[T, N], b: Tensor[T, N], i: Index", "a[i], b[i] = 1, 2")
     with pytest.raises(LaunchError, match="overlaps"):
-        add_into(x[0], x[0], x[:, 0])
+        custom_op(both, BACKENDS)(x[0], x[:, 0])
 
 
 def test_given_shapes(device):
@@ -129,6 +168,9 @@ ROW = "for j in range(x.shape[1]):"
         (["for j in range(2):", "    out[i, j] = 1"], False),
         (["gpu.launch(1)", ROW, "    out[i, j] = 1"], False),
         (["out[i, 0] = 1"], False),
+        (["if x[i, 0] == 0:", "    return", ROW, "    out[i, j] = 1"], False),
+        ([ROW, "    out[i, j] = 1", "    if j == 0:", "        return"], False),
+        ([ROW, "    if j == 1:", "        continue", "    out[i, j] = 1"], False),
     ],
 )
 def test_an_output_is_left_unfilled_only_if_the_kernel_overwrites_it(poisoned, lines, is_whole):
@@ -150,6 +192,18 @@ def test_an_atomic_maximum_needs_its_start(device):
         custom_op(kernel, BACKENDS, outputs="peak")
     peak = custom_op(kernel, BACKENDS, outputs="peak", fill={"peak": -torch.inf})
     assert peak(torch.tensor([-3.0, -2.0], device=device)).item() == -2
+
+
+def test_a_fill_must_fit_the_dtype_of_each_call():
+    kernel = kernel_of("x: Tensor[T, N], peak: Tensor[T, 1], i: Index", "gpu.atomic_max(peak, 0, x[i])")
+
+    def peak(start):
+        return custom_op(kernel, "simulator", outputs="peak", fill={"peak": start})(torch.tensor([-7]).int()).item()
+
+    assert [peak(start) for start in (-torch.inf, torch.inf, 2.0, np.float32(-3))] == [-7, 2**31 - 1, 2, -3]
+    for start in (0.5, 2**31, torch.nan):
+        with pytest.raises(LaunchError, match="f: in fill=, `peak`"):
+            peak(start)
 
 
 def test_meta_dtypes_and_options():
@@ -183,13 +237,22 @@ def test_a_typescript_kernel_with_names_that_a_schema_cannot_hold():
     assert out.item() == 3
 
 
+@pytest.mark.parametrize("name", ["mode", "dispatch_key", "shape0", "argument1"])
+def test_a_parameter_may_have_a_name_that_pytorch_uses(name):
+    signature = f"{name}: int32, ñ: Tensor[int32, 1], out: Tensor[int32, int]"
+    op = custom_op(kernel_of(signature, f"ñ[0] = out[0] = {name}"), "simulator", outputs={"out": 1})
+    written = torch.zeros(1, dtype=torch.int32)
+    returned = torch.compile(lambda: op(3, written), fullgraph=True, backend="aot_eager")()
+    assert written.item() == returned.item() == 3
+
+
 WRONG_CALLS = {
     "scale: dimension N is 4 in `w`, but 3 in `x`": lambda x, w: (1.0, x, w.repeat(2)[:4]),
     "scale: `x` has rank 1, but must have rank 2": lambda x, w: (1.0, w, w),
     "scale: `w` has dtype float64, but must have dtype float32, as `x` has": lambda x, w: (1.0, x, w.double()),
     "scale: `x` has dtype torch.complex64, which no kernel can use": lambda x, w: (1.0, x.cfloat(), w),
-    "scale: `a` must be a number, not Tensor": lambda x, w: (w[0], x, w),
-    "scale: `a` must be a number, not NoneType": lambda x, w: (None, x, w),
+    r"scale: `a` must be a number \(float64\), not Tensor": lambda x, w: (w[0], x, w),
+    r"scale: `a` must be a number \(float64\), not NoneType": lambda x, w: (None, x, w),
     "scale: `w` must be a PyTorch tensor, not list": lambda x, w: (1.0, x, [1.0]),
     r"scale: missing `w`; the parameters are \(a, x, w\)": lambda x, w: (1.0, x),
 }
@@ -216,6 +279,7 @@ def test_no_backend_stands_in_for_another():
     [
         (ADD, {"backend": {"cuda": "simulator"}}, "`simulator` takes tensors on cpu, not on cuda"),
         (ADD, {"backend": ["simulator"]}, "one for each type of device"),
+        (ADD, {"outputs": {"out"}}, "outputs= takes a name, a list"),
         (ADD, {"outputs": "otu"}, "Did you mean `out`"),
         (ADD, {"outputs": "x"}, "`x`, which is no tensor that add writes"),
         (ADD, {"outputs": ["out", "out"]}, "`out` twice"),
@@ -270,6 +334,41 @@ def test_a_redefinition_is_a_new_op_and_the_old_one_keeps_its_meaning(monkeypatc
     new = custom_op(times, "simulator", outputs={"out": 1})
     assert old.overload is again.overload is not new.overload
     assert [op(torch.ones(1)).item() for op in (old, new, pickle.loads(pickle.dumps(old)))] == [2, 3, 2]
+
+
+def summing(directory, accumulator, heading=""):
+    """Where `T` is float64, it makes no difference whether the helper's accumulator is `T` or `float64`."""
+    directory.mkdir()
+    (directory / "helper.py").write_text(
+        f"{heading}{HEADER}@device\n"
+        f"def span[T](a: T, b: T) -> T: return T({accumulator}(a) + {accumulator}(b) - {accumulator}(a))\n"
+    )
+    (directory / "main.py").write_text(
+        f"{heading}{HEADER}from helper import span\n"
+        "@kernel\ndef f[T](x: Tensor[T, int], out: Tensor[T, 1]): out[0] = span(x[0], x[1])\n"
+    )
+    return custom_op(lanewise.load(directory / "main.py").f, "simulator", outputs="out")
+
+
+def test_kernels_that_differ_only_for_some_dtypes_are_different_ops(tmp_path):
+    narrow, wide = summing(tmp_path / "narrow", "T"), summing(tmp_path / "wide", "float64")
+    assert [op(torch.tensor([1e8, 1])).item() for op in (narrow, wide)] == [0, 1]
+
+
+def test_a_kernel_that_has_moved_is_the_same_op_and_its_faults_name_the_new_place(tmp_path):
+    first = summing(tmp_path / "first", "T")
+    first(torch.ones(2))
+    moved = summing(tmp_path / "moved", "T", heading="UNUSED = 1\n")
+    assert moved.overload is first.overload
+    with pytest.raises(lanewise.Error, match=r"moved.main\.py:5"):
+        moved(torch.ones(1))
+
+
+def test_making_an_op_again_keeps_what_was_compiled(monkeypatch):
+    x = torch.ones(2)
+    custom_op(ADD, BACKENDS, outputs="out")(x, x)
+    monkeypatch.delattr(Template, "compile")
+    assert pickle.loads(pickle.dumps(add))(x, x).tolist() == [2, 2]
 
 
 def test_a_module_that_holds_an_op_is_copied_and_pickled(tmp_path):
