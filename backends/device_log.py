@@ -2,7 +2,9 @@
 
 import struct
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import Protocol
 
 from lanewise.core import ir
@@ -34,18 +36,38 @@ class Memory(Protocol):
     def write(self, data: bytes) -> None: ...
 
 
+class _Enrolment(dict[str, int]):
+    """A plain dictionary can have no finalizer."""
+
+
 class Log:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._kernels: list[tuple[Sequence[Site], int]] = []
+        self._kernels: dict[int, tuple[Sequence[Site], int]] = {}
+        self._tokens = count(1)
+        self._dropped: list[int] = []
 
     def arguments_for(self, sites: Sequence[Site], thread_rank: int) -> dict[str, int]:
-        """Enrols a kernel, and gives the values of its "log" and "token" arguments."""
-        self._kernels.append((sites, thread_rank))
-        return {"log": self._memory.address, "token": len(self._kernels)}
+        """The values of a kernel's "log" and "token" arguments. Keep them for as long as it can be launched."""
+        token = next(self._tokens)
+        self._kernels[token] = sites, thread_rank
+        enrolment = _Enrolment(log=self._memory.address, token=token)
+        weakref.finalize(enrolment, self._dropped.append, token).atexit = False
+        return enrolment
 
     def drain(self) -> None:
         """Prints the lines that kernels logged, empties the log, and raises any fault. The device must be idle."""
+        try:
+            self._report()
+        finally:
+            self.forget_dropped()
+
+    def forget_dropped(self) -> None:
+        """The device must be idle and the log empty, since a kernel's records may come after it is dropped."""
+        while self._dropped:
+            del self._kernels[self._dropped.pop()]
+
+    def _report(self) -> None:
         words = self._read(PRINT_RECORDS)
         if not (words[FAULT_COUNT] or words[PRINTED_WORDS]):
             return
@@ -83,7 +105,7 @@ class Log:
 
     def _record(self, words: Sequence[int], place: int) -> tuple[Site, tuple[int, ...], Sequence[int]]:
         token, number, *thread = words[place : place + RECORD_HEADER]
-        sites, thread_rank = self._kernels[token - 1]
+        sites, thread_rank = self._kernels[token]
         site = sites[number]
         start = place + RECORD_HEADER
         return site, tuple(thread[:thread_rank]), words[start : start + record_length(site)]

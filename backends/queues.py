@@ -162,6 +162,8 @@ class Queue(ABC, Generic[Native]):
         try:
             if self._log and any(counters):
                 self._log[0].drain()
+            elif self._log:
+                self._log[0].forget_dropped()
         except KernelFault as fault:
             self._faults.setdefault(logger, fault.with_traceback(None))
 
@@ -173,21 +175,21 @@ class Queue(ABC, Generic[Native]):
         return self._executable(self.call(self.compile, code, manifest), manifest)
 
     def _executable(self, dispatch: Dispatch[Native], manifest: Manifest) -> Executable:
-        logs, token = [], 0
+        logs, logging = [], {}
         if manifest.has_log:
             shared, native = self._opened_log()
             with self.lock:
-                logs, token = [native], shared.arguments_for(manifest.sites, manifest.thread_rank)["token"]
+                logs, logging = [native], shared.arguments_for(manifest.sites, manifest.thread_rank)
         prints = manifest.prints
         settled = [each for each in manifest.arguments if not each.is_pointer and each.origin != "scalar"]
 
         def launcher(geometry: Geometry) -> Launcher:
             blocks = manifest.blocks(geometry.grid)
-            fixed = [token if each.origin == "token" else each.fixed_value(geometry) for each in settled]
+            fixed = [logging.get(each.origin) or each.fixed_value(geometry) for each in settled]
 
             def launch(addresses: Sequence[int], scalars: Sequence[float], stream: int) -> None:
                 with self.lock:
-                    if logs and self._logger != (thread := threading.get_ident()):
+                    if logging and self._logger != (thread := threading.get_ident()):
                         if self._logger:
                             self._collect(())
                         self._logger = thread

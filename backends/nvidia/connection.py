@@ -4,12 +4,13 @@ import atexit
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from lanewise.backends.device_log import Log, report_unseen_fault
 from lanewise.backends.nvidia.driver import OUT_OF_MEMORY, Attribute, Buffer, Context, DriverError, Event
-from lanewise.backends.nvidia.launching import Binary, Function
+from lanewise.backends.nvidia.launching import Binary, Function, Module, Outliving
 from lanewise.backends.nvidia.scratch import Scratch
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.log import BYTES
@@ -27,15 +28,22 @@ Identifier = Callable[[], str | None]
 class _Loader:
     """The kernels that share a log and scratch memory."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, outliving: Outliving) -> None:
         self._context = context
+        self._outliving = outliving
+        self._modules: WeakValueDictionary[bytes, Module] = WeakValueDictionary()
         self._scratch = Scratch(context)
         self.log: Log | None = None
         # Kernels that write the log are launched under this lock, so that none is running while the log is read.
         self.lock = threading.RLock()
 
     def load(self, binary: bytes) -> tuple[Function, Manifest]:
-        decoded = msgspec.msgpack.decode(binary, type=Binary)
+        """A program that never synchronizes unloads nothing, so a kernel that it defines again shares its module."""
+        if (module := self._modules.get(binary)) is None:
+            module = self._modules[binary] = self._module(msgspec.msgpack.decode(binary, type=Binary))
+        return Function(self._context, module, self._outliving, self._scratch, self.lock), module.binary.manifest
+
+    def _module(self, decoded: Binary) -> Module:
         manifest, logging = decoded.manifest, {}
         if manifest.has_log:
             with self.lock:
@@ -44,7 +52,7 @@ class _Loader:
                     memory.clear()
                     self.log = Log(memory)
                 logging = self.log.arguments_for(manifest.sites, manifest.thread_rank)
-        return Function(self._context, decoded, logging, self._scratch, self.lock), manifest
+        return Module(self._context, decoded, logging)
 
 
 class NvidiaConnection:
@@ -52,7 +60,8 @@ class NvidiaConnection:
         self._context = context = Context(device)
         self._build = build
         self._identify = identify
-        self._loader = _Loader(context)
+        self._outliving = Outliving()
+        self._loader = _Loader(context, self._outliving)
         capability = 10 * context.attribute(Attribute.CAPABILITY_MAJOR) + context.attribute(Attribute.CAPABILITY_MINOR)
         self._target = capability, context.attribute(Attribute.MAX_SHARED_BYTES)
         atexit.register(report_unseen_fault, self._finish)
@@ -83,7 +92,16 @@ class NvidiaConnection:
         return printing if manifest.prints else function
 
     def synchronize(self) -> None:
-        self._context.call("cuCtxSynchronize")
+        """Also unloads the kernels that were dropped before it began to wait."""
+        dropped = self._outliving.dropped
+        with self._loader.lock:
+            ending = [dropped.pop() for _ in range(len(dropped))]
+        try:
+            self._context.call("cuCtxSynchronize")
+        except BaseException:
+            dropped.update(ending)
+            raise
+        ending.clear()
         if log := self._loader.log:
             with self._loader.lock:
                 self._context.call("cuCtxSynchronize")
@@ -101,8 +119,7 @@ class NvidiaConnection:
         return None if context.is_capturing(stream) else Event(context, stream)
 
     def is_recording(self, stream: int) -> bool:
-        context = self._context
-        return context.is_capturing(stream) if context.is_current() else context.run(context.is_capturing, stream)
+        return self._context.is_recording(stream)
 
     def device_of(self, address: int) -> Device:
         try:
@@ -114,7 +131,7 @@ class NvidiaConnection:
         return self._context.model()
 
     def rehearse(self, stream: int) -> "NvidiaRehearsal":
-        return NvidiaRehearsal(self._context, stream)
+        return NvidiaRehearsal(self._context, stream, self._outliving)
 
     def _finish(self) -> None:
         if self._loader.log:
@@ -124,10 +141,10 @@ class NvidiaConnection:
 class NvidiaRehearsal:
     """Its kernels write to a log of their own, which nobody reads."""
 
-    def __init__(self, context: Context, stream: int) -> None:
+    def __init__(self, context: Context, stream: int, outliving: Outliving) -> None:
         self._context = context
         self._stream = stream
-        self._loader = _Loader(context)
+        self._loader = _Loader(context, outliving)
 
     @cached_property
     def _filler(self) -> Buffer | None:

@@ -46,6 +46,7 @@ PROTOTYPES = {
     "cuMemsetD8Async": "pisp",
     "cuModuleGetFunction": "ppp",
     "cuModuleLoadData": "pp",
+    "cuModuleUnload": "p",
     "cuPointerGetAttribute": "pip",
     "cuStreamCreate": "pi",
     "cuStreamSynchronize": "p",
@@ -153,9 +154,11 @@ class Context:
         self.call(name, *arguments, stream)
         self.call("cuStreamSynchronize", stream)
 
-    def load_function(self, image: bytes, name: str, shared_bytes: int) -> int:
-        """Its module is never unloaded: a captured graph may launch it at any time."""
-        function: int = self.fetch("cuModuleGetFunction", self.fetch("cuModuleLoadData", image), name.encode())
+    def load_function(self, image: bytes, name: str, shared_bytes: int, owner: object) -> int:
+        """Its module is unloaded when `owner` is dropped."""
+        module = self.fetch("cuModuleLoadData", image)
+        weakref.finalize(owner, _unload, self, module).atexit = False
+        function: int = self.fetch("cuModuleGetFunction", module, name.encode())
         self.call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
         return function
 
@@ -168,6 +171,15 @@ class Context:
         if stream and (status := self.driver.cuStreamIsCapturing(c_void_p(stream), byref(state))):
             raise failure(status, "failed in cuStreamIsCapturing")
         return bool(state)
+
+    def is_recording(self, stream: int) -> bool:
+        """Like `is_capturing`, in any context."""
+        return self.is_capturing(stream) if self.is_current() else self.run(self.is_capturing, stream)
+
+
+def _unload(context: Context, module: int) -> None:
+    with suppress(DriverError):  # as in `_free`
+        context.call("cuModuleUnload", module)
 
 
 class Buffer:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_void_p
 from functools import partial
@@ -33,21 +34,39 @@ class Binary(Struct, frozen=True):
     null_arguments: int
 
 
-class Function:
-    """An `Executable`. `logging` has the values of its "log" and "token" arguments, if it has them.
+class Module:
+    """A binary on the device. `logging` has the values of its "log" and "token" arguments, if it has them."""
 
-    A kernel that uses the log or scratch is launched under `lock`.
+    def __init__(self, context: Context, binary: Binary, logging: Mapping[str, int]) -> None:
+        self.binary = binary
+        self.logging = logging
+        self.function = context.load_function(binary.image, binary.manifest.function, binary.shared_bytes, self)
+
+
+class Outliving:
+    """The modules that must outlive their `Function`s.
+
+    Those `dropped` may still be running. Those `captured` stay for good, since a graph may launch them at any time.
     """
 
+    def __init__(self) -> None:
+        self.dropped: set[Module] = set()
+        self.captured: set[Module] = set()
+
+
+class Function:
+    """An `Executable`. A kernel that uses the log or scratch is launched under `lock`."""
+
     def __init__(
-        self, context: Context, binary: Binary, logging: Mapping[str, int], scratch: Scratch, lock: threading.RLock
+        self, context: Context, module: Module, outliving: Outliving, scratch: Scratch, lock: threading.RLock
     ) -> None:
         self._context = context
-        self._binary = binary
-        self._logging = logging
+        self._module = module
+        self._binary, self._logging, self._handle = module.binary, module.logging, module.function
+        self._outliving = outliving
         self._scratch = scratch
         self._lock = lock
-        self._handle = context.load_function(binary.image, binary.manifest.function, binary.shared_bytes)
+        weakref.finalize(self, outliving.dropped.add, module).atexit = False
 
     def __call__(self, geometry: Geometry) -> Launcher:
         manifest = self._binary.manifest
@@ -90,6 +109,8 @@ class Function:
                     doubts_context = True
                     if status := start() if context.is_current() else context.run(start):
                         raise failure(status, f"could not launch {manifest.function}")
+                if stream and context.is_recording(stream):
+                    self._outliving.captured.add(self._module)
             finally:
                 release()
 

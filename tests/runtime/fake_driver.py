@@ -22,11 +22,15 @@ _UNDECLARED = {
 
 
 class FakeDriver:
-    """`launches` describes each launch, with the first `slots` words of its arguments. `pooled` is what is lent."""
+    """`launches` describes each launch, with the first `slots` words of its arguments. `pooled` is what is lent.
+
+    `modules` are those that are loaded, and `log` is the start of any memory that is read.
+    """
 
     def __init__(self, slots):
         self.slots, self.launches, self.pooled, self.launch_status = slots, [], {}, 0
         self.recorded, self.capturing, self.refused = [], set(), 0
+        self.modules, self.wait_status, self.log = set(), 0, b""
         self._addresses = itertools.count(1 << 40, 1 << 32)
         self._thread = threading.local()
         self.library = SimpleNamespace()
@@ -47,6 +51,25 @@ class FakeDriver:
         return self._give(target, next(self._addresses))
 
     cuEventCreate = cuMemAlloc_v2 = cuMemPoolCreate = cuModuleGetFunction = cuStreamCreate = _give_address
+
+    def cuModuleLoadData(self, target, image):
+        self.modules.add(module := next(self._addresses))
+        return self._give(target, module)
+
+    def cuModuleUnload(self, module):
+        self.modules.remove(module)
+        return 0
+
+    def cuCtxSynchronize(self):
+        return self.wait_status
+
+    def cuMemcpyDtoH_v2(self, target, source, size):
+        ctypes.memmove(target, self.log.ljust(size, b"\0"), size)
+        return 0
+
+    def cuMemcpyHtoDAsync_v2(self, target, source, size, stream):
+        self.log = ctypes.string_at(source, size)
+        return 0
 
     def cuDevicePrimaryCtxRetain(self, target, device):
         return self._give(target, PRIMARY_CONTEXT)

@@ -1,6 +1,7 @@
 """Warm launches, phases, graph capture, the disk cache and tuning, on a real GPU."""
 
 import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -109,6 +110,23 @@ def test_graphs_in_phases_have_scratch_of_their_own(torch, total):
                 graph.replay()
         torch.cuda.synchronize()
         assert outs[:2].tolist() == [step * phased.LENGTH, (step + 1) * phased.LENGTH]
+
+
+@pytest.mark.parametrize("name", ["triton", "cuda"])
+def test_a_graph_runs_and_faults_after_its_kernel_is_dropped(torch, name):
+    to, out, graph = torch.arange(4, dtype=torch.int32), torch.zeros(4, dtype=torch.int32), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        compiled(*SCATTER, backend=name)(to, out)
+    for _ in range(2):
+        compiled(*ADD, backend=name)(*torch.ones(3, 4))
+        gc.collect()
+        synchronize()
+        graph.replay()
+    assert out.tolist() == [2, 2, 2, 2]
+    to[1] = 9
+    graph.replay()
+    with pytest.raises(KernelFault, match=r"out\[9\]"):
+        synchronize()
 
 
 def run_script(script, folder):

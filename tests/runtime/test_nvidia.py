@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from runtime import phased
@@ -14,8 +15,12 @@ from runtime.fake_driver import PRIMARY_CONTEXT, FakeDriver
 from lanewise.backends.nvidia import driver
 from lanewise.backends.nvidia.connection import NvidiaConnection
 from lanewise.backends.nvidia.launching import Binary
-from lanewise.core.errors import LaunchError
+from lanewise.core import ir
+from lanewise.core.dtypes import DType
+from lanewise.core.errors import KernelFault, LaunchError
+from lanewise.core.launch.manifest import Argument
 from lanewise.core.launch.views import Device
+from lanewise.core.source import Span
 
 SIDE_STREAM = 0x7F12_3456_7890
 PLAIN = replace(phased.MANIFEST, arguments=phased.ARGUMENTS[:4], phases=1, scratch_bytes=0)
@@ -111,6 +116,74 @@ def test_a_markers_event_is_reused_only_once_it_is_dropped_and_a_capture_has_non
     assert held.reached() and connection.mark(SIDE_STREAM) is None and connection.is_recording(SIDE_STREAM)
     (first, second, third), streams, contexts = zip(*fake.recorded, strict=True)
     assert first != second == third and {*streams, *contexts} == {SIDE_STREAM, PRIMARY_CONTEXT}
+
+
+@pytest.fixture
+def connection(fake):
+    connection = NvidiaConnection(Device("cuda"), None)
+    yield connection
+    connection._loader.log = None  # or the real driver would be asked for it at exit
+
+
+def asserting(line):
+    """The binary of a kernel whose only site is an assertion."""
+    site = ir.Check("assertion", ir.Const.of(DType.BOOL, 0), "no", Span("k.py", line, 1, line, 2))
+    logging = Argument("log", DType.INT64, "log"), Argument("token", DType.INT32, "token")
+    manifest = replace(PLAIN, arguments=(*PLAIN.arguments, *logging), sites=(site,))
+    return msgspec.msgpack.encode(Binary(b"image", manifest, 0, 0))
+
+
+def launch_and_drop(loader, binary, stream=0):
+    loader.load_binary(binary)(phased.GEOMETRY)((32, 16), (1.0,), stream)
+
+
+def blamed_line(fake, connection, launch):
+    """Logs a fault, as that launch would."""
+    fake.log = struct.pack("<4q", 1, 0, 0, arguments_of(launch)[5])
+    with pytest.raises(KernelFault) as raised:
+        connection.synchronize()
+    return raised.value.span.line
+
+
+def test_a_dropped_kernel_is_unloaded_once_it_has_ended_and_its_fault_is_raised(fake, connection):
+    held = connection.load_binary(asserting(99))(phased.GEOMETRY)
+    for line in (1, 2, 3):
+        launch_and_drop(connection, asserting(line), SIDE_STREAM * (line % 2))
+    fake.wait_status = 900
+    with pytest.raises(driver.DriverError):
+        connection.synchronize()
+    assert len(fake.modules) == 4
+    fake.wait_status = 0
+    assert blamed_line(fake, connection, fake.launches[1]) == 2
+    assert len(fake.modules) == len(connection._loader.log._kernels) == 1
+    held((32, 16), (1.0,), 0)
+    assert blamed_line(fake, connection, fake.launches[-1]) == 99
+
+
+def test_a_captured_kernel_outlives_its_object(fake, connection):
+    fake.capturing.add(SIDE_STREAM)
+    launch_and_drop(connection, asserting(7), SIDE_STREAM)
+    for line in (1, 2):
+        launch_and_drop(connection, asserting(line))
+        connection.synchronize()
+        assert len(fake.modules) == 1 and blamed_line(fake, connection, fake.launches[0]) == 7
+
+
+def test_a_kernel_that_is_defined_again_shares_its_module(fake, connection):
+    for _ in range(3):
+        launch_and_drop(connection, asserting(5))
+    held = connection.load_binary(asserting(5))(phased.GEOMETRY)
+    assert len(fake.modules) == 1
+    connection.synchronize()
+    held((32, 16), (1.0,), 0)
+    assert len(fake.modules) == 1 and blamed_line(fake, connection, fake.launches[-1]) == 5
+
+
+def test_the_losers_of_tuning_are_unloaded(fake, connection):
+    launch_and_drop(connection.rehearse(0), asserting(1))
+    assert fake.modules
+    connection.synchronize()
+    assert not fake.modules
 
 
 def test_the_prototypes_agree_with_the_drivers_header():
