@@ -1,4 +1,4 @@
-"""Where running code was written: in a file, or in a cell of IPython or Jupyter.
+"""Where running code was written: in a file, in a cell of IPython or Jupyter, or at Python's own prompt.
 
 A cell's code claims a temporary file, or under `%%time` none at all, so cells are found in the shell's history.
 """
@@ -19,6 +19,8 @@ from lanewise.driver.host_syntax import compiled_quietly
 
 _MOST_CELLS = 1 << 12
 _TIMED, _REPEATED = ("<timed exec>", "<timed eval>"), "<magic-timeit>"
+_TYPED: dict[tuple[str, str, int], Any] = getattr(linecache, "_interactive_cache", {})
+"""What Python 3.13 keeps of `-c` and its prompt, as `linecache` entries. Nothing public gives a frame's lines."""
 _PREAMBLE = re.compile(r"(?:[ \t]*(?:%%.*)?\r?\n)*")
 
 
@@ -38,6 +40,10 @@ def cell_of(code: CodeType, namespace: dict[str, Any]) -> Home | None:
     for cell in cells_of(namespace):
         if (cell.lines and cell.lines == linecache.getlines(code.co_filename)) or _is_timed_in(cell, code):
             return cell
+    typed = _TYPED.get((code.co_filename, code.co_qualname, code.co_firstlineno))
+    # Code from `exec` has the same name as that from `-c`.
+    if typed and (code.co_filename != "<string>" or code.co_name == "<module>" or _is_in(typed[2], code)):
+        return Home(code.co_filename, typed[2])
     return None
 
 
@@ -47,6 +53,9 @@ def cells_of(namespace: dict[str, Any]) -> Iterator[Home]:
     if shell and shell.history_manager and shell.user_global_ns is namespace:
         inputs = shell.history_manager.input_hist_raw
         yield from (_cell(shell, number, inputs[number]) for number in range(len(inputs) - 1, 0, -1))
+    elif namespace.get("__name__") == "__main__":
+        inputs = {file: entry[2] for (file, _, _), entry in _TYPED.copy().items()}
+        yield from (Home(file, lines) for file, lines in reversed(inputs.items()))
 
 
 def shell_cell(name: str) -> Home | None:
@@ -69,8 +78,12 @@ def _is_timed_in(cell: Home, code: CodeType) -> bool:
         return code.co_filename == _REPEATED
     if code.co_name == "<module>":
         return True
+    return cell.skipped > 0 and _is_in(cell.lines, code)
+
+
+def _is_in(lines: Sequence[str], code: CodeType) -> bool:
     flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    return cell.skipped > 0 and code in _nested_in(compiled_quietly("".join(cell.lines), flags))
+    return code in _nested_in(compiled_quietly("".join(lines), flags))
 
 
 def _nested_in(code: object) -> Iterator[CodeType]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
 import sys
@@ -9,7 +10,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from tokenize import TokenError
 from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING
@@ -18,9 +19,11 @@ from lanewise.core.catalogue import Problem
 from lanewise.core.diagnostics import diagnose
 from lanewise.core.errors import CompileError, Error
 from lanewise.core.source import Source, Span
-from lanewise.driver.captures import Capture, annotated, capture, capture_global
+from lanewise.driver.captures import Capture, Reference, annotated, capture, capture_global
 from lanewise.driver.cells import cell_of, home_of
 from lanewise.driver.declarations import closure_annotation
+from lanewise.driver.host_syntax import compiled_quietly
+from lanewise.driver.kernels import Marked
 from lanewise.driver.loops import Place, varying_names
 from lanewise.driver.sources import printable
 
@@ -48,6 +51,7 @@ class LiveFunction:
         self.block = None if block is None else capture(block)
         self.source = _source_of(function)
         self._globals = function.__globals__
+        self._variables = {*code.co_varnames, *code.co_cellvars}
         self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self._names = frozenset(_IDENTIFIER.findall(unicodedata.normalize("NFKC", self.source.text))) - {self.name}
 
@@ -55,6 +59,7 @@ class LiveFunction:
         self._places = tuple(Place(home_of(frame.f_code, self._globals).lines, frame.f_lineno or 0) for frame in frames)
         around = partial(_enclosing_locals, frames, code)
         self._locals = {name: capture(value) for name, value in around(self._names - self._cells.keys()).items()}
+        self._locals = self._without_bystanders(self._locals)
         self._annotations = {name: closure_annotation(function, name, around) for name in self._cells}
         self._at_definition = self._look_up()
         self._latest: tuple[LiveLinker, Definition] | None = None
@@ -94,7 +99,23 @@ class LiveFunction:
                 found[name] = self._locals[name]
             elif name in self._globals:
                 found[name] = capture_global(self._globals, name)
-        return found
+        return self._without_bystanders(found)
+
+    def _without_bystanders(self, captures: dict[str, Capture]) -> dict[str, Capture]:
+        """After `k = make()`, a kernel with its own `k`, or a comment that says so, would keep the last one alive."""
+        return {
+            name: each
+            for name, each in captures.items()
+            if not (isinstance(each, Reference) and isinstance(each.target, Marked)) or name in self._outer_names
+        }
+
+    @cached_property
+    def _outer_names(self) -> Set[str]:
+        text = self.source.text
+        tree = compiled_quietly(f"if 1:\n{text}" if text[0].isspace() else text, ast.PyCF_ONLY_AST)
+        if not isinstance(tree, ast.AST):
+            return self._names
+        return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - self._variables
 
 
 def _source_of(function: FunctionType) -> Source:
@@ -106,7 +127,7 @@ def _source_of(function: FunctionType) -> Source:
         if re.search(heading, unicodedata.normalize("NFKC", source.text)):
             return source
     span = Span(code.co_filename, code.co_firstlineno, 1, code.co_firstlineno, 1)
-    message = f"the source of `{code.co_name}` cannot be found, as happens with exec and in a plain REPL"
+    message = f"the source of `{code.co_name}` cannot be found, as with exec, or a REPL before Python 3.13"
     help = 'Define it in a file or a notebook, or pass its text to lanewise.parse(text, language="python").'
     raise CompileError([diagnose(Problem.UNREADABLE_SOURCE, span, message, help)])
 
