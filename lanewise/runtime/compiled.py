@@ -1,12 +1,15 @@
 """A kernel compiled for one backend, and the checks that a call goes through."""
 
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 from msgspec import Struct
 
 from lanewise.core.checked import CheckedKernel
+from lanewise.core.effects import Role
 from lanewise.core.errors import CompileError, LaunchError, PluginError
 from lanewise.core.launch.plan import ScalarParameter, TensorParameter
 from lanewise.core.plugins import registry
@@ -41,11 +44,12 @@ def executor_of(backend_id: str) -> Executor:
 
 
 class _Engine(Struct, frozen=True):
-    """What takes the backend to make."""
+    """What takes the backend to make. `inputs` counts among the tensors."""
 
     devices: Devices
     variants: Variants
     parameters: Parameters
+    inputs: tuple[int, ...]
 
 
 class CompiledKernel(Launchable):
@@ -87,7 +91,8 @@ class CompiledKernel(Launchable):
             tuple((place, converter(p.name, p.var.dtype)) for place, p in places if isinstance(p, ScalarParameter)),
             tuple(sorted({*scalars_read(kernel.plan), *variants.deciding})),
         )
-        return _Engine(devices, variants, parameters)
+        inputs = tuple(place for place, tensor in enumerate(kernel.plan.tensors) if tensor.role is Role.INPUT)
+        return _Engine(devices, variants, parameters, inputs)
 
     @property
     def devices(self) -> Devices:
@@ -118,7 +123,10 @@ class CompiledKernel(Launchable):
             handle = None if stream is None else handle_of(stream)
 
             scalars = [convert(arguments[position]) for position, convert in parameters.scalars]
-            tensors = given = [arguments[position] for position in parameters.tensors]
+            given: list[Any] = [arguments[position] for position in parameters.tensors]
+            tensors = given
+            if misaligned := [place for place in engine.inputs if _is_misaligned(given[place])]:
+                tensors = [each.copy("K") if place in misaligned else each for place, each in enumerate(given)]
             while (seen := glance(tensors)) is None:
                 tensors = adopt(self._tensor_names, tensors, handle, engine.devices.locate)
             addresses, signature = seen
@@ -142,7 +150,7 @@ class CompiledKernel(Launchable):
         for position, on_write in prepared.write_hooks:
             on_write(tensors[position])
         prepared.start(launcher, addresses, scalars, handle, tensors)
-        # What comes through an exchange protocol has to be asked for afresh at each launch.
+        # A copy, or what comes through an exchange protocol, has to be made afresh at each launch.
         return Repeat(parameters, prepared, launcher, arguments) if known and tensors is given else None
 
     def _refusal(self, error: LaunchError) -> LaunchError:
@@ -152,6 +160,12 @@ class CompiledKernel(Launchable):
         except LaunchError as missing:
             return missing
         return LaunchError(f"{self.kernel.ir.name}: {error}")
+
+
+def _is_misaligned(tensor: object) -> bool:
+    """A NumPy array that is cut from a message, as Dask's are, may lie at any byte."""
+    numpy = sys.modules.get("numpy")
+    return bool(numpy and isinstance(tensor, numpy.ndarray) and not tensor.flags.aligned)
 
 
 def restored(stored_ir: bytes, backend_id: str, exact: bool, options: Mapping[str, object]) -> CompiledKernel:

@@ -66,7 +66,7 @@ def test_views(backend, views, dtype):
         (lambda a: (a, a, np.broadcast_to(a + 1, a.shape)), "`out` is written by the kernel, but it is read-only"),
         (lambda a: (a, a.astype(">f4"), a), "`y` has dtype >f4"),
         (lambda a: (a, np.ma.array(a), a), "`y` is a masked array"),
-        (lambda a: (a, np.ndarray((6, 6), np.float32, bytes(145), 1), a), "`y` is misaligned"),
+        (lambda a: (a, a, np.ndarray((6, 6), np.float32, bytearray(145), 1)), "`out` is misaligned"),
         (lambda a: (a, a), "missing `out`"),
     ],
 )

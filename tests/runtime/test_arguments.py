@@ -4,11 +4,14 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+from driver.samples import python_map
 from msgspec.structs import replace
 from numpy.lib.stride_tricks import as_strided
 from runtime.kernels import ADD, DOUBLE, checked, compiled, copy_of
 from runtime.producers import floats
+from support import backends
 
+import lanewise
 from lanewise import LaunchError
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
@@ -68,6 +71,16 @@ def test_a_bad_tensor_is_refused_after_a_good_one(out, message):
     run(x, x, np.zeros(4, np.float32))
     with pytest.raises(LaunchError, match=f"`out`.*{message}"):
         run(x, x, out)
+
+
+@pytest.mark.parametrize("name", backends.params("simulator", "opencl", "mlir"))
+def test_a_misaligned_input_is_read_afresh_at_each_launch(name):
+    run, out = lanewise.parse(python_map("x[i] * 2"), "python").f.compile(name), np.zeros(4, np.float32)
+    for x in (np.zeros(17, np.uint8)[1:].view(np.float32), np.zeros(4, "f4,u1")["f0"]):
+        for start in range(4):
+            x[:] = range(start, start + 4)
+            run(x, out)
+            assert out.tolist() == [2 * each for each in range(start, start + 4)]
 
 
 def test_dimensions():
