@@ -33,8 +33,11 @@ def own_disk_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def patched_tests_compile_afresh(request):
-    """A kernel keeps what was compiled from it, which would hide a patch from its test, or carry it into the next."""
-    if "monkeypatch" in request.fixturenames:
+    """A kernel keeps what was compiled from it, which would hide a patch from its test, or carry it into the next.
+
+    The driver's tests are of that very keeping, and patch constants and paths to see that nothing stale is kept.
+    """
+    if "monkeypatch" in request.fixturenames and request.path.parent.name not in ("driver", "scaling"):
         request.getfixturevalue("monkeypatch").setattr("lanewise.core.plugins.registry.revision", object)
 
 
