@@ -15,14 +15,13 @@ import time
 from collections.abc import Callable
 from importlib.metadata import files
 from pathlib import Path
-from types import SimpleNamespace
 
 import cases
 import numpy as np
 from case import PEER_SLACK, Array, Case
 
 import lanewise
-from lanewise.backends.nvidia.driver import Buffer, Context, call
+from lanewise.backends.nvidia.driver import Context, call
 from lanewise.core.launch.views import Device
 
 CASES = [
@@ -83,14 +82,11 @@ const char *finish(void) {{ return timed_synchronize() ? timed_last_error()->mes
 class Bench:
     """A case's tensors on the device, and the two ways to launch it."""
 
-    def __init__(self, case: Case, context: Context, folder: Path) -> None:
+    def __init__(self, case: Case, folder: Path) -> None:
         self._case, self._on_host = case, case.on_host()
-        self._buffers = {name: Buffer(context, array.bytes) for name, array in case.arrays.items()}
-        for name in self._buffers:
-            self._fill(name)
+        self._tensors = {name: lanewise.to_device(self._on_host[name], "cuda") for name in case.arrays}
         self._library = self._build(folder)
-        tensors = {name: self._tensor(name, array) for name, array in case.arrays.items()}
-        self._run = functools.partial(case.kernel.compile("cuda", meta=case.meta), **{**case.arguments, **tensors})
+        self._run = functools.partial(case.kernel.compile("cuda", meta=case.meta), **(self._on_host | self._tensors))
 
     def in_c(self, name: str, *arguments: int) -> None:
         function = getattr(self._library, name)
@@ -108,18 +104,10 @@ class Bench:
         lanewise.synchronize()
 
     def result(self, run: Callable[[int], None]) -> np.ndarray:
-        output = self._case.output
-        self._fill(output)
+        output = self._tensors[self._case.output]
+        output.copy_from(self._on_host[self._case.output])
         run(1)
-        return np.frombuffer(self._buffers[output].read(), self._on_host[output].dtype)
-
-    def _fill(self, name: str) -> None:
-        self._buffers[name].write(self._on_host[name].tobytes())
-
-    def _tensor(self, name: str, array: Array) -> object:
-        data = self._buffers[name].address, False
-        interface = {"version": 3, "data": data, "shape": array.shape, "typestr": np.dtype(array.dtype).str}
-        return SimpleNamespace(__cuda_array_interface__={**interface, "stream": None})
+        return output.numpy()
 
     def _build(self, folder: Path) -> ctypes.CDLL:
         case = self._case
@@ -139,7 +127,8 @@ class Bench:
         if not isinstance(given, Array):
             return repr(given)
         shape = ", ".join(map(str, given.shape))
-        return f"lw_contiguous_{given.dtype}_{len(given.shape)}d({self._buffers[name].address}u, {shape})"
+        address, _ = self._tensors[name].__cuda_array_interface__["data"]
+        return f"lw_contiguous_{given.dtype}_{len(given.shape)}d({address}u, {shape})"
 
 
 def microseconds(bench: Bench, ways: list[Callable[[int], None]], times: int) -> list[float]:
@@ -161,14 +150,14 @@ def main() -> None:
     print(f"{context.model()}\n\n| Warm launch | cuLaunchKernel, µs | C package, µs |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for case in SMALL_CASES:
-            bench = Bench(case, context, Path(tempfile.mkdtemp(dir=scratch)))
+            bench = Bench(case, Path(tempfile.mkdtemp(dir=scratch)))
             bench.through_c(1)
             ways = [functools.partial(bench.in_c, name) for name in ("bare", "checked")]
             bare, checked = microseconds(bench, ways, LAUNCHES_IN_A_ROUND)
             print(f"| {case.title} | {bare:.2f} | {checked:.2f} |", flush=True)
         print("\n| Kernel | `cuda` from Python, µs | C package, µs | Speed of the package |\n|---|---|---|---|")
         for case in CASES:
-            bench = Bench(case, context, Path(tempfile.mkdtemp(dir=scratch)))
+            bench = Bench(case, Path(tempfile.mkdtemp(dir=scratch)))
             case.check(bench.result(bench.through_c), bench.result(bench.through_python), PEER_SLACK)
             python, c = microseconds(bench, [bench.through_python, bench.through_c], KERNELS_IN_A_ROUND)
             print(f"| {case.title} | {python:.1f} | {c:.1f} | {python / c:.2f} |", flush=True)

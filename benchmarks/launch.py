@@ -14,6 +14,7 @@ from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
@@ -74,6 +75,7 @@ def warm():
     x, y, out = (torch.rand(SIZE, device="cuda") for _ in range(3))
     shapes = itertools.cycle([(x, y, out), *((x[:size], y[:size], out[:size]) for size in range(544, SIZE, 32))])
     side = torch.cuda.Stream()
+    foreign = [SimpleNamespace(__cuda_array_interface__=each.__cuda_array_interface__) for each in (x, y, out)]
     cases = {
         "@triton.jit": lambda: triton_add[(1,)](x, y, out, SIZE, SIZE),
         "torch.add": lambda: torch.add(x, y, out=out),
@@ -85,6 +87,7 @@ def warm():
         "16 shapes in turn": lambda: add(*next(shapes)),
         "another current stream": lambda: add(x, y, out),
         "stream=": lambda: add(x, y, out, stream=side),
+        "the array interface": lambda: add(*foreign),
     }
     if find_spec("cupy"):
         import cupy
