@@ -33,7 +33,6 @@ MOST_SMALL_MICROSECONDS = 200
 
 _SECONDS_FOR_A_TIMING = 0.2
 _REFERENCE_SIZES = 1 << 20, 512
-_load = functools.cache(lanewise.load)
 
 
 def best_seconds(function: Callable[..., object], given: Arguments) -> float:
@@ -53,7 +52,7 @@ def best_seconds(function: Callable[..., object], given: Arguments) -> float:
 
 def checked_run(case: Case, given: Arguments, **options: Any) -> tuple[Callable[..., None], float]:
     """The compiled kernel, and the most MiB that its first launch takes beside its tensors."""
-    run = _load(Path(__file__).parents[1] / case.file)[case.name].compile("simulator", **options)
+    run = lanewise.load(Path(__file__).parents[1] / case.file)[case.name].compile("simulator", **options)
     found = copied(given)
     tracemalloc.start()
     run(**found)

@@ -85,23 +85,27 @@ SOURCES: list[tuple[int, str, Shape | Repeats]] = [
 ]
 
 
-def least_seconds(action: Callable[[], object], rounds: int) -> float:
-    def once() -> float:
-        gc.collect()
-        start = process_time()
-        action()
-        return process_time() - start
-
-    return min(once() for _ in range(rounds))
+def seconds_of(action: Callable[..., object], *arguments: object) -> float:
+    gc.collect()
+    start = process_time()
+    action(*arguments)
+    return process_time() - start
 
 
 def costs(shape: Shape | Repeats, size: int, rounds: int) -> list[float]:
     """The seconds to load, to get a result and to lower, and the peak bytes of the first two."""
+
+    def once() -> list[float]:
+        kernel = lanewise.load(file).k0  # a new one, since a kernel keeps what was compiled from it
+        return [
+            seconds_of(lanewise.load, file),
+            seconds_of(shape.run, kernel, size),
+            seconds_of(lower_for_triton, kernel),
+        ]
+
     with tempfile.TemporaryDirectory() as folder:
         file = shape.write(Path(folder), size)
-        kernel = lanewise.load(file).k0
-        stages = lambda: lanewise.load(file), lambda: shape.run(kernel, size), lambda: lower_for_triton(kernel)
-        seconds = [least_seconds(stage, rounds) for stage in stages]
+        seconds = [*map(min, zip(*(once() for _ in range(rounds)), strict=True))]
         tracemalloc.start()
         shape.run(lanewise.load(file).k0, size)
         _, peak = tracemalloc.get_traced_memory()
