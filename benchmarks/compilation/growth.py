@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from textwrap import indent
 from time import process_time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,23 +85,21 @@ SOURCES: list[tuple[int, str, Shape | Repeats]] = [
 ]
 
 
-def seconds_of(action: Callable[..., object], *arguments: object) -> float:
+def timed(action: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
     gc.collect()
     start = process_time()
-    action(*arguments)
-    return process_time() - start
+    result = action(*arguments)
+    return result, process_time() - start
 
 
 def costs(shape: Shape | Repeats, size: int, rounds: int) -> list[float]:
     """The seconds to load, to get a result and to lower, and the peak bytes of the first two."""
 
     def once() -> list[float]:
-        kernel = lanewise.load(file).k0  # a new one, since a kernel keeps what was compiled from it
-        return [
-            seconds_of(lanewise.load, file),
-            seconds_of(shape.run, kernel, size),
-            seconds_of(lower_for_triton, kernel),
-        ]
+        module, loading = timed(lanewise.load, file)  # anew, since a kernel keeps what was compiled from it
+        _, running = timed(shape.run, module.k0, size)
+        _, lowering = timed(lower_for_triton, module.k0)
+        return [loading, running, lowering]
 
     with tempfile.TemporaryDirectory() as folder:
         file = shape.write(Path(folder), size)
