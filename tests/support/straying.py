@@ -44,6 +44,7 @@ def random_schedule(freedom, feature, chance):
     return None
 
 
+@functools.cache  # each backend object opens a device, which stays open
 def _straying(name):
     base = type(registry.backend(name))
 
