@@ -163,7 +163,10 @@ class Context:
         return function
 
     def device_holding(self, address: int) -> int:
-        return int(self.fetch("cuPointerGetAttribute", _POINTER_DEVICE, address, kind=c_int))
+        # The driver may ask for a context, though the answer does not depend on which.
+        if self.driver.cuPointerGetAttribute(byref(device := c_int()), _POINTER_DEVICE, address):
+            self.call("cuPointerGetAttribute", byref(device), _POINTER_DEVICE, address)
+        return device.value
 
     def is_capturing(self, stream: int) -> bool:
         """The context must be current. The default stream cannot be captured."""

@@ -80,6 +80,7 @@ class Devices:
         self.backend_id = backend_id
         self.kind = kind
         self.links: dict[Device, Link] = {}
+        self._first: Link | None = None
         self._executor = executor
 
     @staticmethod
@@ -94,12 +95,12 @@ class Devices:
                 if device != HOST and link.streams is None:
                     raise PluginError(f"the backend `{self.backend_id}` must give a DeviceConnection for {device}")
                 self.links[device] = link
+                self._first = self._first or link
             return self.links[device]
 
     def any_link(self) -> Link:
         """One that is already open, if there is one, since opening a device takes some of its memory."""
-        with _lock:
-            return self.link(next(iter(self.links), Device(self.kind)))
+        return self._first or self.link(Device(self.kind))
 
     def locate(self, address: int) -> Device | None:
         streams = self.any_link().streams

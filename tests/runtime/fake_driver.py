@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from lanewise.backends.nvidia.driver import PARAMETER_TYPES, PROTOTYPES
 
 PRIMARY_CONTEXT = 0x7F00_0000_0001
-_INVALID_CONTEXT = 201
+_INVALID_VALUE, _INVALID_CONTEXT = 1, 201
 _UNDECLARED = {
     "cuCtxGetCurrent": [c_void_p],
     "cuEventQuery": [c_void_p],
@@ -24,13 +24,15 @@ _UNDECLARED = {
 class FakeDriver:
     """`launches` describes each launch, with the first `slots` words of its arguments. `pooled` is what is lent.
 
-    `modules` are those that are loaded, and `log` is the start of any memory that is read.
+    `modules` are those that are loaded, and `log` is the start of any memory that is read. `homes` has the device
+    of each address.
     """
 
     def __init__(self, slots):
         self.slots, self.launches, self.pooled, self.launch_status = slots, [], {}, 0
         self.recorded, self.capturing, self.refused = [], set(), 0
         self.modules, self.wait_status, self.log = set(), 0, b""
+        self.homes = {}
         self._addresses = itertools.count(1 << 40, 1 << 32)
         self._thread = threading.local()
         self.library = SimpleNamespace()
@@ -76,6 +78,11 @@ class FakeDriver:
 
     def cuDeviceGetAttribute(self, target, attribute, device):
         return self._give(target, {75: 9, 76: 0, 97: 227 << 10}[attribute], c_int)
+
+    def cuPointerGetAttribute(self, target, attribute, address):
+        if self.contexts[-1] is None:
+            return _INVALID_CONTEXT
+        return self._give(target, self.homes[address], c_int) if address in self.homes else _INVALID_VALUE
 
     def cuCtxGetCurrent(self, target):
         return self._give(target, self.contexts[-1])

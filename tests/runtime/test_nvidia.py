@@ -57,6 +57,16 @@ def test_a_launch_runs_in_the_primary_context_and_leaves_the_threads_own(fake, c
     assert fake.contexts == [context]
 
 
+@pytest.mark.parametrize("context", [None, PRIMARY_CONTEXT, 0x5000])
+def test_the_device_of_an_address_is_found_from_any_context(fake, context):
+    connection = NvidiaConnection(Device("cuda"), None)
+    fake.contexts[-1], fake.homes = context, {1 << 45: 3}
+    assert connection.device_of(1 << 45) == Device("cuda", 3)
+    with pytest.raises(LaunchError, match="0x1000 is not in any GPU's memory"):
+        connection.device_of(0x1000)
+    assert fake.contexts == [context]
+
+
 @pytest.mark.parametrize("most_programs", [None, 132])
 def test_too_many_tiles_are_refused_though_few_programs_take_them(fake, most_programs):
     binary = Binary(b"image", replace(PLAIN, tile=(512, 16, 1), parts=1, most_programs=most_programs), 512, 2)

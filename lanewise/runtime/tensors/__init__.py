@@ -1,10 +1,9 @@
 """Turns live objects into views. A library is looked at only if the program has already imported it."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache
+from typing import Any, NoReturn
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,14 +11,15 @@ from msgspec.structs import replace
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.views import ALIGNMENT
-from lanewise.runtime.streams import DEFAULT_STREAM, in_preference
+from lanewise.runtime.streams import in_preference
 from lanewise.runtime.tensors import cuda_interface, dlpack
 from lanewise.runtime.tensors.adapter import Adapter, Borrowed, BorrowedAdapter, Unusable
 from lanewise.runtime.tensors.cupy_arrays import CuPyAdapter
 from lanewise.runtime.tensors.numpy_arrays import NumPyAdapter, from_numpy
 from lanewise.runtime.tensors.torch_tensors import TorchAdapter
 
-_LIBRARIES: tuple[tuple[str, str, Callable[[Any], Adapter]], ...] = (
+_Builder = Callable[[Any], Adapter]
+_LIBRARIES: tuple[tuple[str, str, _Builder], ...] = (
     ("numpy", "ndarray", lambda _: NumPyAdapter()),
     ("torch", "Tensor", TorchAdapter),
     ("cupy", "ndarray", CuPyAdapter),
@@ -49,8 +49,8 @@ def adopt(
     """Each argument as something that has an adapter, or else a `LaunchError` that says why it is no tensor."""
     tensors = list(arguments)
     through_dlpack = {}
-    for position, argument in enumerate(arguments):
-        with blaming(names[position]):
+    try:
+        for position, argument in enumerate(arguments):
             if adapter := _adapter_for(type(argument)):
                 # Only for their errors, which `glance` hides.
                 adapter.borrow(argument)
@@ -61,19 +61,22 @@ def adopt(
                     through_dlpack[position] = interface
                 else:
                     tensors[position] = _borrow_interface(argument, interface, locate)
-    # A DLPack producer must be told the stream, and the other tensors decide it.
-    if through_dlpack and stream is None:
-        others = [tensor for position, tensor in enumerate(tensors) if position not in through_dlpack]
-        stream = in_preference(streams_of(others))[0]
-    for position, interface in through_dlpack.items():
-        with blaming(names[position]):
-            tensors[position] = _borrow_dlpack(arguments[position], interface, stream or DEFAULT_STREAM)
+        for position, interface in through_dlpack.items():
+            # A DLPack producer must be told the stream, and the other tensors decide it.
+            if stream is None:
+                others = [tensor for place, tensor in enumerate(tensors) if place not in through_dlpack]
+                stream = in_preference(streams_of(others))[0]
+            tensors[position] = _borrow_dlpack(arguments[position], interface, stream)
+    except Exception as error:
+        _blame(names[position], error)
     return tensors
 
 
 def borrow(name: str, tensor: object) -> Borrowed:
-    with blaming(name):
+    try:
         return adapters[type(tensor)].borrow(tensor)
+    except Exception as error:
+        _blame(name, error)
 
 
 def streams_of(tensors: Sequence[object]) -> list[int | None]:
@@ -96,37 +99,36 @@ def dtype_of(argument: object) -> DType | None:
         return None
 
 
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
+def _blame(name: str, error: Exception) -> NoReturn:
     """Other libraries raise what they like when a tensor is deleted, traced, sharded or has no storage."""
-    try:
-        yield
-    except Unusable as error:
+    if isinstance(error, Unusable):
         raise LaunchError(f"`{name}` {error}") from None
-    except Exception as error:
-        raise LaunchError(f"`{name}` cannot be read as a tensor: {type(error).__name__}: {error}") from error
+    raise LaunchError(f"`{name}` cannot be read as a tensor: {type(error).__name__}: {error}") from error
 
 
 def _adapter_for(kind: type) -> Adapter | None:
-    if kind not in adapters:
-        for library, base, build in _LIBRARIES:
-            if _derives_from(kind, library, base):
-                adapters[kind] = _built(build, sys.modules[library])
+    if kind not in adapters and (library := _library_of(kind)):
+        adapters[kind] = _built(*library)
     return adapters.get(kind)
 
 
+@lru_cache(maxsize=64)
+def _library_of(kind: type) -> tuple[_Builder, object] | None:
+    """The answer stays true, since no class derives from a library that has yet to be imported."""
+    for name, base, build in _LIBRARIES:
+        if issubclass(kind, getattr(library := sys.modules.get(name), base, ())):
+            return build, library
+    return None
+
+
 @cache
-def _built(build: Callable[[Any], Adapter], library: object) -> Adapter:
+def _built(build: _Builder, library: object) -> Adapter:
     """Subclasses share their library's adapter."""
     return build(library)
 
 
-def _derives_from(kind: type, library: str, base: str) -> bool:
-    return issubclass(kind, getattr(sys.modules.get(library), base, ()))
-
-
 def _is_jax(argument: object) -> bool:
-    return isinstance(argument, getattr(sys.modules.get("jax"), "Array", ()))
+    return "jax" in sys.modules and isinstance(argument, getattr(sys.modules["jax"], "Array", ()))
 
 
 def _interface(argument: object) -> cuda_interface.Interface | None:

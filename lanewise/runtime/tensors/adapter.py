@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -91,6 +92,7 @@ class BorrowedAdapter(Adapter):
         return tensor.stream
 
 
+@cache
 def dtype_named(name: str) -> DType:
     try:
         return DType(name)

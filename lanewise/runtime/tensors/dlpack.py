@@ -4,6 +4,7 @@ The capsule is read but never consumed. It keeps the memory alive, and its own d
 """
 
 import ctypes
+from functools import cache
 from typing import Any
 
 from lanewise.core.launch.views import HOST, Device, TensorView
@@ -82,6 +83,7 @@ def _export(producer: Any, stream: int) -> object:
         return producer.__dlpack__(**options)
 
 
+@cache
 def _device(code: int, index: int) -> Device:
     kind = _DEVICE_KINDS.get(code, f"DLPack device type {int(code)}")
     return HOST if kind == HOST.kind else Device(kind, index)
