@@ -1,12 +1,14 @@
 """Long runs in a real terminal: the progress bar, and Ctrl-C."""
 
 import contextlib
+import os
 import subprocess
 import sys
+import termios
 
 import pytest
 
-pexpect = pytest.importorskip("pexpect")
+fdpexpect = pytest.importorskip("pexpect.fdpexpect")
 
 KERNELS = """\
 from lanewise import Tensor, float32, gpu, int32, kernel
@@ -37,7 +39,7 @@ def talk(x: Tensor[int32, int]):
 SETUP = f"""
 import sys, numpy as np, lanewise
 from lanewise.simulator import pace
-pace._SECONDS_WITHOUT_A_BAR = 0.01
+pace._SECONDS_WITHOUT_A_BAR = 0
 module, x = lanewise.parse({KERNELS!r}, language="python"), np.zeros(2, np.int32)
 ones = np.broadcast_to(np.float32(1), (1 << 20, 1 << 20))
 """
@@ -60,12 +62,29 @@ INTERRUPTED = """
 """
 
 
+# Takes its input as its controlling terminal, and becomes Python. A shell's background job would ignore Ctrl-C.
+LOGIN = """
+import os, signal, sys
+os.login_tty(0)
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+"""
+CTRL_C = "\x03"
+
+
 @contextlib.contextmanager
-def terminal(*arguments, size=(24, 100)):
-    child = pexpect.spawn(sys.executable, list(map(str, arguments)), encoding="utf-8", timeout=60, dimensions=size)
-    child.delaybeforesend = child.ptyproc.delayafterclose = 0
-    with child:
-        yield child
+def terminal(*arguments, size=(24, 100), status=None):
+    """`pexpect.spawn` would run Python in a fork of this process, which can hang once a library has started threads."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, size)
+    process = subprocess.Popen([sys.executable, "-c", LOGIN, *arguments], stdin=theirs, stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    with process, fdpexpect.fdspawn(ours, encoding="utf-8", timeout=60, use_poll=True) as child:
+        try:
+            yield child
+            assert status is None or process.wait() == status
+        finally:
+            process.kill()
 
 
 def screen(output):
@@ -85,7 +104,7 @@ def test_ctrl_c_stops_any_run_in_either_engine_and_the_next_launch_works():
     with terminal("-c", f"{SETUP}for reference in (False, True):{''.join(attempts)}") as child:
         for _, bar, _, result in [*LAUNCHES.values()] * 2:
             child.expect(bar)
-            child.sendintr()
+            child.send(CTRL_C)
             child.expect(r"then \d+ \w+\r\n")
             assert screen(child.before + child.after) == [f"then {result} warn"]
 
@@ -105,25 +124,26 @@ def test_printed_lines_come_out_whole_beside_the_bar():
     assert lines == [f"line {50_000 * n}" for n in range(len(lines))]
 
 
-QUIET = "module.long.compile('simulator'{})(x, {}); print('tqdm' in sys.modules)"
+QUIET = "module.long.compile('simulator'{})(x, 20_000); print('tqdm' in sys.modules)"
 
 
 def test_there_is_no_bar_for_a_short_run_or_when_it_is_turned_off():
-    runs = [QUIET.format(", progress=False", 20_000), "pace._SECONDS_WITHOUT_A_BAR = 60", QUIET.format("", 2000)]
-    with terminal("-c", "\n".join([SETUP, *runs])) as child:
-        assert child.read() == "False\r\nFalse\r\n"
+    off, on, delay = QUIET.format(", progress=False"), QUIET.format(""), "pace._SECONDS_WITHOUT_A_BAR = {}".format
+    with terminal("-c", "\n".join([SETUP, off, delay("np.inf"), on, delay(0), on])) as child:
+        output = child.read()
+    assert output.startswith("False\r\nFalse\r\n")
+    assert screen(output) == ["False", "False", "True"]
 
 
 def test_there_is_no_bar_without_a_terminal():
-    done = subprocess.run([sys.executable, "-c", SETUP + QUIET.format("", 20_000)], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", SETUP + QUIET.format("")], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
 
 
 def test_the_command_line_shows_the_bar_and_ends_quietly_at_ctrl_c(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
     words = ["run", tmp_path / "kernels.py", "--kernel", "wide", "--backend", "simulator", "--grid", "999999999,999"]
-    with terminal("-m", "lanewise", *words) as child:
+    with terminal("-m", "lanewise", *words, status=130) as child:
         child.expect(LAUNCHES["wide"][1])
-        child.sendintr()
-        rest = child.read()
-    assert (screen(rest), child.exitstatus) == (["interrupted"], 130)
+        child.send(CTRL_C)
+        assert screen(child.read()) == ["interrupted"]
