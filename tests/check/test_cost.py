@@ -1,11 +1,10 @@
 """Work is counted in calls, not timed: it grows with the source, and stops at the limits."""
 
-import cProfile
-import pstats
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from check.counting import counted
 from check.sources import diagnostics, kernel, linked, python
 
 from lanewise.core import ir
@@ -44,10 +43,7 @@ SHAPES = {
 
 
 def work(body, traced=None):
-    unit, function = linked(python(PARAMETERS, body))
-    with cProfile.Profile() as profile:
-        checked = check_kernel(unit, function, traced=traced)
-    return pstats.Stats(profile).total_calls, checked
+    return counted(check_kernel, *linked(python(PARAMETERS, body)), traced=traced)
 
 
 def depth(block):

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from check.sources import codes, evaluating, kernel, python, typescript, value_of
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 from numpy import float16, float32, float64, int8, int32, int64, uint8, uint32, uint64
@@ -175,7 +175,7 @@ def test_comparisons_of_mixed_sign_compare_true_values(signed, unsigned):
     assert out.tolist() == [[op(a, b) + 2 * op(b, a) for op in ops.values()] for a, b in pairs]
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=200, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
 @given(st.floats(allow_nan=False) | st.floats(-7e4, 7e4) | st.floats(-1e-38, 1e-38))
 def test_rounding_agrees_with_numpy(x):
     with np.errstate(over="ignore"):

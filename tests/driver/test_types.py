@@ -3,6 +3,8 @@
 import ast
 import json
 import re
+import subprocess
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -57,7 +59,7 @@ def test_every_block_and_warp_operation_gives_the_same_ir_in_both_languages():
 
 
 def test_mypy_accepts_kernels_and_refuses_mistakes(tmp_path):
-    mypy = pytest.importorskip("mypy.api")
+    pytest.importorskip("mypy")
     mistakes = tmp_path / "mistakes.py"
     mistakes.write_text(
         """from lanewise import Tensor, device, float32, gpu, kernel, float128
@@ -78,6 +80,8 @@ def wrong(a: Tensor[float32, int, int]) -> None:
         f"[mypy]\nstrict = True\ncache_dir = {tmp_path}\nfollow_imports = silent\nmypy_path = {TYPED.parents[2]}\n"
         "[mypy-lanewise.core.*,lanewise.runtime.*]\nfollow_imports = skip\n"
     )
-    report, _, _ = mypy.run(["--config-file", str(configuration), str(TYPED / "kernels.py"), str(mistakes)])
+    # In this process, mypy would leave its own recursion limit and collector's thresholds to every later test.
+    words = [sys.executable, "-m", "mypy", "--config-file", configuration, TYPED / "kernels.py", mistakes]
+    report = subprocess.run(words, stdout=subprocess.PIPE, text=True).stdout
     errors = set(re.findall(r"(\w+\.py):(\d+): error", report))
     assert errors == {("mistakes.py", str(line)) for line in (1, 6, 7, 8, 9, 10)}, report

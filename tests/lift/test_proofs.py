@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.sources import assumptions_for, python_kernel
 
@@ -59,7 +59,9 @@ ENDS = st.integers(-40, 40) | st.sampled_from([-(2**31), 2**31 - 1]) | st.intege
 RULES = sorted(intervals._RULES.keys() - {"cast", "select"})
 
 
-@given(st.sampled_from(RULES), st.lists(st.tuples(ENDS, ENDS, ENDS).map(sorted), min_size=3, max_size=3))
+@pytest.mark.parametrize("op", RULES)
+@settings(max_examples=50, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
+@given(st.lists(st.tuples(ENDS, ENDS, ENDS).map(sorted), min_size=3, max_size=3))
 def test_an_interval_holds_every_result(op, triples):
     triples = triples[: OPS[op].arity]
     values = [value for _, value, _ in triples]

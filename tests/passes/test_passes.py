@@ -1,10 +1,8 @@
 """Each pass on small kernels. A kernel "becomes" another if the passes give it the other's text."""
 
-import cProfile
-import pstats
-
 import numpy as np
 import pytest
+from check.counting import counted
 from support.sources import python_kernel
 
 import lanewise
@@ -156,8 +154,6 @@ def test_new_variables_clash_with_none():
 def test_cost_is_linear(line):
     def calls(lines):
         kernel = checked("\n".join(line.format(k=k) for k in range(lines)) + "\na[i] = n")
-        with cProfile.Profile() as profile:
-            after(kernel, SIMPLIFIED, exact=True)
-        return pstats.Stats(profile).total_calls
+        return counted(after, kernel, SIMPLIFIED, exact=True)[0]
 
     assert calls(300) < 11 * calls(30)
