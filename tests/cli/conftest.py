@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -17,3 +18,9 @@ def command(tmp_path, monkeypatch):
         return result.output
 
     return run
+
+
+@pytest.fixture
+def listed(command):
+    """What `lanewise backends` says of each backend, by its id."""
+    return lambda options="": dict(re.findall(r"(?m)^([\w-]+).*\n((?: .*\n)*)", command(f"backends {options}")))

@@ -147,14 +147,22 @@ def test_check_negotiates_with_a_backend(command, powerless):
 
 
 @pytest.mark.parametrize(
-    "line",
-    ["chekc", "check", "check missing.py", "check k.txt", "check k.py --backend none", "ir host.py", "run k.py"],
+    ("line", "message"),
+    [
+        ("chekc", "No such command 'chekc'"),
+        ("check", "Missing argument 'PATHS...'"),
+        ("check missing.py", "'missing.py' does not exist"),
+        ("check k.txt", "no frontend reads k.txt"),
+        ("check k.py --backend none", "unknown backend `none`"),
+        ("ir host.py", "host.py has no kernels"),
+        ("run k.py", "Missing option '--backend'"),
+    ],
 )
-def test_misuse(command, line):
+def test_misuse(command, line, message):
     write(Path("k.py"), python_map("x[i]"))
     write(Path("k.txt"), "")
     write(Path("host.py"), "")
-    assert "error" in command(line, 2).lower()
+    assert message in command(line, 2)
 
 
 def test_ir(command):
@@ -169,10 +177,10 @@ def test_ir(command):
     assert "int16" in command("ir g.py --dtype T=int16 --meta V=3")
 
 
-def test_backends_version_and_types(command, powerless):
-    entries = command("backends").split("\nsimulator")
-    assert "does not run it" in entries[0] and "--exact is refused" in entries[0]
-    assert entries[1].split("\n")[1].split() == ["status", "ready"] and "\ntriton" in entries[1]
+def test_backends_version_and_types(command, listed, powerless):
+    entries = listed()
+    assert "does not run it" in entries["powerless"] and "--exact is refused" in entries["powerless"]
+    assert entries["simulator"].startswith("  status   ready\n") and "triton" in entries
     assert command("--version") == f"lanewise {lanewise.__version__}\n"
     assert Path(command("types").strip(), "lanewise.d.ts").is_file()
 
@@ -184,12 +192,11 @@ class Buggy(Powerless):
     def connect(self, device): ...
 
 
-def test_a_backend_with_a_bug_hides_no_other(command):
+def test_a_backend_with_a_bug_hides_no_other(listed):
     with registry.registered(Plugin("backend", CONTRACT_VERSION, "buggy", Buggy)):
-        buggy, others = command("backends").split("\nsimulator")
-    assert "RuntimeError: no driver" in buggy and "the atomics add, min" in buggy
-    simulator = others.split("\nspirv")[0]
-    assert "ready" in simulator and "lacks" not in simulator
+        entries = listed()
+    assert "RuntimeError: no driver" in entries["buggy"] and "the atomics add, min" in entries["buggy"]
+    assert "ready" in entries["simulator"] and "lacks" not in entries["simulator"]
 
 
 def process(*words, **settings):

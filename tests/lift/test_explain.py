@@ -1,11 +1,8 @@
 import json
-import shlex
 from typing import get_args
 
 import pytest
-from click.testing import CliRunner
 
-from lanewise.cli import cli
 from lanewise.core.lift.notes import Cause
 
 HEAD = """\
@@ -45,17 +42,13 @@ SERIAL = {
 
 
 @pytest.fixture
-def explained(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def explained(command, tmp_path):
     def run(body, options="", file="k.py", status=0):
         if body is not None:
             (tmp_path / file).write_text(
                 HEAD + "".join(f"    {x}\n" for x in (*body.splitlines(), "out[i, j] = s + t"))
             )
-        result = CliRunner().invoke(cli, shlex.split(f"ir {file} --explain {options}"), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
+        return command(f"ir {file} --explain {options}", status)
 
     return run
 

@@ -1,14 +1,12 @@
 """Backends name their pipelines, those are what runs, and the command line shows them."""
 
 import dataclasses
-import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import lanewise
-from lanewise.cli import cli
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.lift.text import program_text
@@ -52,16 +50,10 @@ def search[M, N](x: Tensor[int32, M, N], out: Tensor[int32, M]):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "k.py").write_text(SOURCE)
-
-    def run(line, status=0):
-        result = CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output.strip()
-
-    return run
+def command(command):
+    """Beside k.py, and with no line end after the output."""
+    Path("k.py").write_text(SOURCE)
+    return lambda line, status=0: command(line, status).removesuffix("\n")
 
 
 @pytest.fixture
@@ -127,12 +119,13 @@ def test_simplify_needs_whatever_it_may_bring_in(lacked, law):
 
 
 def test_simplify_needs_nothing_that_no_law_gives():
+    assert "gpu.op.ge.float32" in FakeBackend.capabilities.ids
     Capabilities(FakeBackend.capabilities.ids - {"gpu.op.ge.float32"}, pipeline=passes.SIMPLIFIED)
 
 
-def test_backends_says_that_one_lacks_blocks_and_traces(command):
+def test_backends_says_that_one_lacks_blocks_and_traces(listed):
     with plugin_with(()):
-        mine = command("backends").partition("\nsimulator")[0]
+        mine = listed()["mine"]
     assert all(id in mine for id in ("gpu.cooperative", "gpu.warp.shuffle", "gpu.debug.trace"))
 
 
@@ -147,10 +140,10 @@ def test_a_backend_may_choose_its_own_passes(command, scale):
         checked.after(passes.LIFTED)
 
 
-def test_a_backend_need_not_name_any(command, scale):
+def test_a_backend_need_not_name_any(command, listed, scale):
     with plugin_with(()):
         assert command("ir k.py --kernel scale --backend mine") == str(scale.ir)
-        assert "passes   none" in command("backends --verbose")
+        assert "passes   none" in listed("--verbose")["mine"]
 
 
 def test_every_pass_in_turn(command, snapshot):
@@ -193,7 +186,7 @@ def test_misuse(command, options, message):
     assert message in command(f"ir k.py --kernel scale {options}", 2)
 
 
-def test_backends_lists_pipelines_when_asked(command):
+def test_backends_lists_pipelines_when_asked(command, listed):
     assert "passes" not in command("backends")
-    triton = command("backends --verbose").partition("\ntriton")[2]
+    triton = listed("--verbose")["triton"]
     assert [line.split()[0] for line in triton.partition("passes")[2].splitlines()[:8]] == list(passes.LIFTED)

@@ -1,0 +1,3 @@
+from cli.conftest import command, listed
+
+__all__ = ["command", "listed"]
