@@ -50,6 +50,9 @@ def test_one_wrong_element_in_a_million_fails_the_check(case, wrong):
 
 def test_an_output_that_was_not_written_fails_the_check():
     for case in (*cases.TINY, *fresh.TINY, *unseen.TINY):
-        output = case.on_host()[case.output].astype(np.float64)
-        with pytest.raises(WrongResult):
-            case.check(output, np.ones_like(output))
+        before, after = case.on_host(), case.on_host()
+        case.kernel.compile("simulator", meta=case.meta)(**after)
+        unwritten, expected = (case.written(each[case.output]).astype(np.float64) for each in (before, after))
+        case.check(expected, expected)
+        with pytest.raises(WrongResult, match="the error is"):
+            case.check(unwritten, expected)

@@ -1,7 +1,6 @@
 """The exits that the IR lists around a meeting, and the divergence that the checker proves."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -161,12 +160,15 @@ def test_what_follows_from_local_ids_is_refused_just_when_a_run_would_fault():
             python(parameters, f"main({t}, out, {i})\nout[gpu.local_id(0)] = 0", before, block=2)
             for t, i in [("t", "gpu.global_id(0)"), (tuple(values), "gpu.local_id(0)")]
         )
-        faults = is_refused = True
-        with suppress(lanewise.KernelFault):
+        faults, refusals = set(), set()
+        try:
             launch(loaded, np.int32(values), np.zeros(2, np.int32), blocks=1)
-            faults = False
-        with suppress(lanewise.CompileError):
-            is_refused = not kernel(constant).ir
-        assert is_refused == faults, before
-        verdicts.append(faults)
+        except lanewise.KernelFault as fault:
+            faults = {fault.kind}
+        try:
+            assert kernel(constant).ir.cooperative
+        except lanewise.CompileError as error:
+            refusals = {each.code for each in error.diagnostics}
+        assert refusals == faults <= {"barrier-divergence"}, before
+        verdicts.append(bool(faults))
     assert 5 < sum(verdicts) < 35

@@ -57,14 +57,14 @@ def test_a_meta_must_be_an_integer(value):
 def test_mistakes_in_compile_are_refused_before_any_call(each):
     with pytest.raises(PluginError, match="Did you mean `TILE`"):
         each.compile("simulator", meta={"TILES": 2})
-    with pytest.raises(PluginError, match="simulator"):
+    with pytest.raises(PluginError, match="Did you mean `simulator`"):
         each.compile("simulater", meta={"TILE": 2})
     with pytest.raises(PluginError, match="chek"):
         each.compile("simulator", meta={"TILE": 2}, chek=False)
 
 
 def test_a_meta_with_no_default_must_be_set():
-    with pytest.raises(CompileError, match="TILE") as raised:
+    with pytest.raises(CompileError, match="needs a value for the meta TILE") as raised:
         open_ended.compile("simulator")
     assert raised.value.diagnostics[0].source_line
 
@@ -98,11 +98,11 @@ def test_dtypes_that_conflict_or_are_missing_are_launch_errors():
     run = scale.compile("simulator")
     with pytest.raises(LaunchError, match="`x` is float32, `y` is float64"):
         run(X, 2, np.zeros(4))
-    with pytest.raises(LaunchError, match="`y`"):
+    with pytest.raises(LaunchError, match="missing `y`"):
         run(X, 2)
-    with pytest.raises(LaunchError, match="`x`"):
+    with pytest.raises(LaunchError, match="`x` must be a tensor"):
         run([1.0], 2, [0.0])
-    with pytest.raises(LaunchError, match="`x`"):
+    with pytest.raises(LaunchError, match="`x` needs a tensor or a number, to choose T"):
         run()
 
 
@@ -121,7 +121,7 @@ def test_ir_says_what_is_left_open():
     with pytest.raises(CompileError, match="each call chooses the dtype T"):
         _ = scale.ir
     assert scale.ir_for(dtypes={"T": lanewise.float16}).tensors[0].dtype == "float16"
-    with pytest.raises(CompileError, match="TILE"):
+    with pytest.raises(CompileError, match="`TILE` has no default"):
         open_ended.ir_for(dtypes={"T": "int32"})
     with pytest.raises(PluginError, match="not a dtype"):
         scale.ir_for(dtypes={"T": "float"})

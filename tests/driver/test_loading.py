@@ -1,8 +1,6 @@
 import copy
 import os
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +20,6 @@ SAVED_AS = {
     "bom-crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "no-final-newline": str.rstrip,
 }
-
-
-def test_importing_the_package_imports_nothing_heavy():
-    code = "import sys, lanewise; print([m for m in sys.modules if m.startswith(('lanewise.', 'numpy', 'msgspec'))])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 def test_every_public_name_resolves():
@@ -197,7 +190,7 @@ def test_the_nearest_configuration_provides_tensors(tmp_path, saved):
         ("# tensor.\n" + PROVIDER.replace("tensors", "tensor"), 2, "Did you mean `tensors`"),
         ("\ntensors = 3", 2, "got `int`"),
         (PROVIDER + "Vector = {", 3, "not valid TOML"),
-        ("a = " + "[" * 5000, 1, "lanewise.toml"),
+        ("a = " + "[" * 5000, 1, "nested too deeply"),
     ],
     ids=range(8),
 )

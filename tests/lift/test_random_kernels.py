@@ -22,6 +22,7 @@ from lanewise.simulator.lifted import engine
 def test_rewritten_programs_are_well_formed_and_agree_with_the_reference(seed, monkeypatch):
     program = random_program(seed, small=True)
     is_finite = " else 0.0)" not in ast.unparse(program.tree)
+    lifted = []
 
     def rewritten(kernel, *, exact, **options):
         old = new = lift(kernel, exact=exact, **options)
@@ -34,10 +35,12 @@ def test_rewritten_programs_are_well_formed_and_agree_with_the_reference(seed, m
         for each in (old, new):
             assert_well_formed(each)
         assert_keeps_what_proofs_name(old, new)
+        lifted.append(new)
         return new
 
     monkeypatch.setattr(engine, "lift", rewritten)
     require_none(functools.partial(disagreement, backend="simulator"), program)
+    assert lifted
 
 
 def test_the_quick_run_of_every_backend_reaches_each_shape():

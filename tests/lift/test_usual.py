@@ -41,7 +41,7 @@ def prover(body, block=None):
         ("out[i] = x[i]", 64),
         ("out[i] = x[2 * i + 1]", 128),
         ("out[i] = x[i // 4 + n]", 27),
-        ("if i < n: out[i] = x[i]", 64),
+        ("if i < n: out[i] = x[i]", 10),
         ("if i < len(y): out[i] = x[i]", 7),
         ("if 0 < i < len(x) - 1: out[i] = x[i - 1] + x[i + 1]", 1),
         ("out[i] = x[(i - 7) % len(y)]", 7),
@@ -55,13 +55,15 @@ def test_the_usual_launches_need_no_guard(body, least):
     _, is_proven = prover(body)
     assert is_proven(least, 7, 64, 10)
     assert not is_proven(0, 7, 64, 10)
-    assert not is_proven(min(least, 7) - 1, 7, 64, 10)
+    assert not is_proven(least - 1, 7, 64, 10)
 
 
 def test_an_index_that_the_default_grid_puts_out_of_bounds_costs_no_other_its_proof():
     kernel = CheckedKernel(python_kernel(PARAMETERS, "i = gpu.global_id(0)\nif n:\n    out[i] = x[i] + out[i + 1]").ir)
-    usual = usual_launches(kernel.lifted(exact=False), kernel.plan)
-    assert all(slack.get(None, 0) == 0 for slack in usual.slacks)
+    program = kernel.lifted(exact=False)
+    usual = usual_launches(program, kernel.plan)
+    assert [effect.site in usual.assumptions.proven for effect in form.effects(program.body)] == [True, False, True]
+    assert [slack.get(None, 0) for slack in usual.slacks] == [0, 0]
 
 
 @pytest.mark.parametrize("index", ["min(y[0], len(x)) - 1", "min(y[0], len(x)) + -1", "min(y[0], len(x) // 2 - 1) * 2"])
@@ -101,7 +103,8 @@ def test_no_launch_that_is_proven_faults():
         body = random_body(chance)
         try:
             kernel, is_proven = prover(body, block=chance.choice([None, None, 2]))
-        except lanewise.CompileError:  # the index is a negative constant
+        except lanewise.CompileError as error:
+            assert [each.code for each in error.diagnostics] == ["bad-index"], body  # a negative constant
             continue
         run = kernel.compile("simulator", reference=True)
         for x, y, threads, n in chance.sample(launches, 12):
