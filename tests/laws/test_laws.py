@@ -93,8 +93,8 @@ def test_a_tempting_law_is_false(dtype, equation, operands, left, right):
     assert not same_bits(*found)
 
 
-@pytest.mark.parametrize(("dtype", "equation", "operands", "left", "right"), TEMPTING)
-def test_declaring_a_false_law_would_fail(dtype, equation, operands, left, right):
+@pytest.mark.parametrize(("dtype", "equation"), dict.fromkeys(case.values[:2] for case in TEMPTING))
+def test_declaring_a_false_law_would_fail(dtype, equation):
     wide = DType.FLOAT64 if dtype.is_float else DType.INT64
     assert counterexample(Law("false", equation, NUMBERS), dtype)
     assert counterexample(Law("false", equation, NUMBERS), wide)

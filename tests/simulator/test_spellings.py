@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from conformance.exact_arithmetic import nearest
 
 from lanewise.core.dtypes import DType
 from lanewise.core.ops import ATOMICS, OPS
@@ -18,38 +19,22 @@ FLOATS = [DType.FLOAT32, DType.FLOAT64]
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 7.0, math.inf, -math.inf, math.nan]
 
 
-def apply(op, dtype, rows, to=None):
-    """Runs a row on arrays, and checks that scalars give the same."""
-    to = to or (DType.BOOL if OPS[op].result == "bool" else dtype)
-    function = spelling(op, dtype, to)
+def fma(dtype, rows):
+    """Runs it on arrays, and checks that scalars give the same."""
+    function = spelling("fma", dtype, dtype)
     with np.errstate(all="ignore"):
-        columns = [np.array(column, numpy_dtype(dtype)) for column in zip(*rows, strict=True)]
+        columns = np.array(rows, numpy_dtype(dtype)).T
         result = function(*columns)
-        assert result.dtype == numpy_dtype(to)
+        assert result.dtype == columns.dtype
         for n in range(0, len(rows), 1 + len(rows) // 150):
-            alone = function(*(column[n] for column in columns))
+            alone = function(*columns[:, n])
             assert alone.dtype == result.dtype
-            assert OPS[op].ulps or same(alone.item(), result[n].item()), rows[n]
+            assert same(alone.item(), result[n].item()), rows[n]
     return result.tolist()
 
 
 def same(a, b):
     return repr(a) == repr(b)
-
-
-def nearest(value, dtype):
-    """A fraction rounded once to a float dtype, ties to even."""
-    precision, least, greatest = {
-        DType.FLOAT16: (11, -24, 16),
-        DType.BFLOAT16: (8, -133, 128),
-        DType.FLOAT32: (24, -149, 128),
-        DType.FLOAT64: (53, -1074, 1024),
-    }[dtype]
-    size = abs(Fraction(value))
-    exponent = size.numerator.bit_length() - size.denominator.bit_length()
-    unit = Fraction(2) ** max(exponent + (size >= Fraction(2) ** exponent) - precision, least)
-    rounded = round(size / unit) * unit
-    return (math.inf if rounded >= 2**greatest else float(rounded)) * (-1 if value < 0 else 1)
 
 
 def test_every_row_and_atomic_is_a_capability():
@@ -72,10 +57,10 @@ def test_fma_rounds_once(dtype):
         cancelling = nearest(-Fraction(a) * Fraction(b), dtype)
         c = number(first + second + rng.randint(-2 * precision, 2 * precision))
         rows.append((a, b, cancelling if rng.random() < 0.2 and math.isfinite(cancelling) else c))
-    for (a, b, c), result in zip(rows, apply("fma", dtype, rows), strict=True):
+    for (a, b, c), result in zip(rows, fma(dtype, rows), strict=True):
         assert result == nearest(Fraction(a) * Fraction(b) + Fraction(c), dtype), (a, b, c)
 
     specials = list(itertools.product(SPECIALS, repeat=3))
-    assert same(apply("fma", dtype, specials), [a * b + c for a, b, c in specials])
+    assert same(fma(dtype, specials), [a * b + c for a, b, c in specials])
     huge = 2.0**top
-    assert apply("fma", dtype, [(huge, huge, -math.inf), (huge, 2, -huge)]) == [-math.inf, huge]
+    assert fma(dtype, [(huge, huge, -math.inf), (huge, 2, -huge)]) == [-math.inf, huge]
