@@ -64,8 +64,9 @@ def test_misuse(line, message):
     assert message in conform(line, 2)
 
 
+@pytest.mark.needs("triton")
 def test_a_missing_device_is_not_a_pass(without_gpu):
-    assert conform("--backend triton", 2).startswith("error: ")
+    assert conform("--backend triton", 2).startswith("error: no NVIDIA GPU was found")
 
 
 def test_a_backend_that_kills_its_process():

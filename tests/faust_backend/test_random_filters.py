@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ PARAMETERS = (
     "i: Index, d: int, n: int, g: {0}, h: Tensor[{0}, int], x: Tensor[{0}, int], z: Tensor[{0}, int], "
     "a: Tensor[{0}, int], b: Tensor[{0}, int]"
 )
+COUNT = 36
 EDGES = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan, 1e-40, 3e38, 16777216.0]
 
 
@@ -119,10 +121,14 @@ def outcome(run, given, grid):
     return None
 
 
-@pytest.mark.parametrize("seed", range(36))
-def test_a_random_filter(seed):
+def written(seed):
     dtype, body = "float64" if seed % 5 == 4 else "float32", Writer(seed).body()
-    kernel = python_kernel(PARAMETERS.format(dtype), body)
+    return python_kernel(PARAMETERS.format(dtype), body), dtype, body
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_random_filter(seed):
+    kernel, dtype, body = written(seed)
     ours, reference = kernel.compile("faust", exact=True), kernel.compile("simulator", reference=True, exact=True)
     for size in (1, 7, 50, 1300, 2500):
         found, expected = arguments(seed, dtype, size), arguments(seed, dtype, size)
@@ -131,3 +137,16 @@ def test_a_random_filter(seed):
         grid = int(re.search(r"thread \((\d+),\)", fault)[1]) + 1 if fault else size
         assert fault == outcome(reference, expected, grid), body
         assert fault or all(same(*pair).all() for pair in zip(found[3:], expected[3:], strict=True)), body
+
+
+def test_most_of_those_run_to_the_end():
+    """A launch that faults has no values to compare."""
+
+    def ending(seed):
+        kernel, dtype, _ = written(seed)
+        fault = outcome(kernel.compile("simulator", reference=True, exact=True), arguments(seed, dtype, 50), 50)
+        return fault.split(": ")[1] if fault else "no fault"
+
+    counts = Counter(map(ending, range(COUNT)))
+    assert counts.keys() == {"no fault", "out-of-bounds", "division-by-zero"}
+    assert counts["no fault"] > 2 * COUNT / 3

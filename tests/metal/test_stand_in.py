@@ -77,7 +77,8 @@ def test_a_written_buffer_that_was_declared_only_for_reading():
 def test_threads_see_each_other_only_after_a_barrier():
     mirrored = list(range(THREADS))[::-1]
     assert outcome(f"cells[t] = t; {BARRIER} out[t] = cells[63 - t];") == mirrored
-    assert outcome("cells[t] = t; out[t] = cells[63 - t];") != mirrored
+    unordered = outcome("cells[t] = t; out[t] = cells[63 - t];")
+    assert isinstance(unordered, list) and unordered != mirrored
 
 
 def test_threadgroup_memory_does_not_start_as_zeros():

@@ -162,7 +162,7 @@ def test_a_repeated_launch_sees_new_addresses_contents_and_faults():
 
 
 def test_a_selection_keeps_the_sign_of_zero():
-    x, y = np.float32([-0.0, -0.0]), np.float32([-0.0, -0.0])
+    x, y = np.float32([1, -0.0]), np.float32([-0.0, 1])
     compiled(VECTORS, "y[i] = x[i] if i else y[i]")(x, y)
     assert np.signbit(y).all()
 
@@ -233,6 +233,6 @@ def test_the_commands():
         assert result.exit_code == 0, result.output
         return result.output
 
-    assert "c" in output("run", "--size", "M=3", "K=4", "N=5")
+    assert "Ran matmul on onnx.\nc: float32[3, 5]" in output("run", "--size", "M=3", "K=4", "N=5")
     assert "c = MatMul (a, b)" in output("ir", "--after", "model")
-    output("check")
+    assert output("check") == "Checked 1 kernel in 1 file: no errors.\n"

@@ -5,7 +5,6 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from support.sources import python_kernel
 
 import lanewise
@@ -73,13 +72,14 @@ def test_a_selection_between_integers_whose_difference_wraps(dtype):
     agree(python_kernel(parameters, "y[i] = x[i] if holds[i] else y[i]"), np.arange(72) < 36, x, y)
 
 
-@pytest.mark.parametrize("value", ["5 if x[i] else 1", "int(x[i])", "int(not x[i])", "int(x[i] == x[1])"])
-def test_any_byte_but_zero_is_true(value):
+@pytest.mark.parametrize(
+    ("value", "if_false", "if_true"),
+    [("5 if x[i] else 1", 1, 5), ("int(x[i])", 0, 1), ("int(not x[i])", 1, 0), ("int(x[i] == x[1])", 0, 1)],
+)
+def test_any_byte_but_zero_is_true(value, if_false, if_true):
     run = python_kernel("i: Index, x: Tensor[bool, N], y: Tensor[int32, N]", f"y[i] = {value}").compile("onnx")
-    got, expected = np.zeros((2, 4), np.int32)
-    run(np.uint8([0, 1, 2, 255]).view(bool), got)
-    run(np.array([False, True, True, True]), expected)
-    assert_array_equal(got, expected)
+    run(np.uint8([0, 1, 2, 255]).view(bool), y := np.full(4, -1, np.int32))
+    assert y.tolist() == [if_false, if_true, if_true, if_true]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -1,4 +1,4 @@
-"""What the C-family backends print, and which schedule they choose, with no device."""
+"""What the C-family backends print, which schedule they choose, and that their toolchains take it."""
 
 import re
 import subprocess
@@ -154,7 +154,7 @@ def test_oclgrind_finds_no_race_and_no_stray_access_in_any_schedule():
     oclgrind = ["oclgrind", "--data-races", "--uniform-writes", sys.executable, "-m"]
     assert "Oclgrind" in subprocess.check_output([*oclgrind, "lanewise", "backends"], text=True)
     ended = subprocess.run([*oclgrind, "pytest", "-qs", *tests], capture_output=True, text=True, cwd=ROOT)
-    assert ended.returncode == 0, ended.stdout
+    assert ended.returncode == 0 and "skipped" not in ended.stdout.splitlines()[-1], ended.stdout
     assert [line for line in ended.stderr.splitlines() if not line.endswith(" generated.")] == []
 
 

@@ -218,7 +218,8 @@ def test_the_references_agree_with_mpmath():
     x = np.linspace(-7, 7, 57)
     with mpmath.workprec(1500):
         assert abs(constants.PI.numerator / mpmath.mpf(constants.PI.denominator) - mpmath.pi) < mpmath.ldexp(1, -1380)
-    assert accuracy.reference("erf", x.astype(np.float32)) == pytest.approx([float(mpmath.erf(v)) for v in x], 1e-13)
+    true = [float(mpmath.erf(v)) for v in x]
+    assert accuracy.reference("erf", x.astype(np.float32)) == pytest.approx(true, rel=1e-13, abs=0)
 
 
 @backends.only("opencl", "wgsl", "metal", "spirv", "cuda")

@@ -159,6 +159,12 @@ def test_the_command_shows_each_row():
     assert "07230203 00010500" in rows["encode"]
 
 
+def test_the_validator_sees_what_the_backend_writes(monkeypatch):
+    monkeypatch.setattr(spirv, "ENVIRONMENT", ("--target-env", "vulkan1.0"))
+    with pytest.raises(AssertionError, match=r"Invalid SPIR-V binary version 1\.5"):
+        specialised(python_kernel(FLOATS, "out[i] = x[i]"))
+
+
 def test_the_validator_can_fail():
     with pytest.raises(AssertionError, match="OpMemoryModel"):
         assembly.encoded([assembly.Instruction("OpCapability", ("Shader",))])

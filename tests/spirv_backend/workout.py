@@ -1,6 +1,7 @@
 """Uses every path through the connection. Run with "discrete", it takes the device's memory to be a GPU's own."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 
@@ -53,8 +54,12 @@ def main():
     assert (out == at[::-1]).all()
 
 
+def local_heap(device):
+    return memory.Heap(device, (memory._LOCAL,), memory._MOST_SHARED_BYTES)
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "discrete":
-        connection.device_heap = lambda device: memory.Heap(device, (memory._LOCAL,), memory._MOST_SHARED_BYTES)
-        transfers._MOST_STAGED_BYTES = 2 * memory.SLAB_BYTES
+        mock.patch.object(connection, "device_heap", local_heap).start()
+        mock.patch.object(transfers, "_MOST_STAGED_BYTES", 2 * memory.SLAB_BYTES).start()
     main()

@@ -75,5 +75,5 @@ def test_a_warp_follows_the_rows_of_a_clamped_access_and_loads_no_vectors():
     checked, assumptions = assumptions_for(kernel, [(4096, 4096)] * 2, (4096, 4096))
     artifacts = TritonBackend().lower(checked, Specialisation(assumptions=assumptions))
     assembly = compiler.compile_for(compiler.GPUTarget("cuda", 90, 32), *compiler.unpacked(artifacts)).asm
-    assert "threadsPerWarp = [8, 4]" not in assembly["ttgir"]
+    assert set(re.findall(r"threadsPerWarp = \[(\d+, \d+)\]", assembly["ttgir"])) == {"1, 32"}
     assert set(re.findall(r"(?:ld|st)\.global\S*", assembly["ptx"])) == {"ld.global.nc.b32", "st.global.b32"}

@@ -53,7 +53,8 @@ def test_threads_that_part_ways_run_alone():
 @pytest.mark.parametrize("transposed", [False, True])
 def test_the_widest_axis_follows_the_strides(transposed):
     rows, *_, across = (chosen(cases.matvec(1 << 16, 4096, transposed=transposed)).sizes[axis] for axis in range(4))
-    assert min(rows if transposed else across, 32) == 32
+    along, against = (rows, across) if transposed else (across, rows)
+    assert along >= 32 and along > against
 
 
 def test_the_alternatives_differ_and_start_with_the_default():
