@@ -1,9 +1,10 @@
-"""Builds and installs a copy of the checkout.
+"""Builds and installs a copy of the checkout, and of the example plugin.
 
-One test works offline, with the tools and dependencies of the running environment. The other installs as a user does,
+Most tests work offline, with the tools and dependencies of the running environment. The last installs as a user does,
 from the package index, on each interpreter in LANEWISE_TEST_PYTHONS, such as "python3.11:python3.13".
 """
 
+import json
 import os
 import shutil
 import site
@@ -124,6 +125,20 @@ def test_an_installation_holds_exactly_the_source_and_runs_kernels(distribute, c
     target = install(distribute(checkout), tmp_path / "installed")
     assert_complete(target, expected)
     assert_runs_kernels(target, tmp_path)
+
+
+def test_the_example_plugin_is_discovered_and_conforms(tmp_path):
+    target = install(shutil.copytree(ROOT / "examples/plugin", tmp_path / "source"), tmp_path / "installed")
+
+    def lanewise(*words):
+        return run(sys.executable, "-m", "lanewise", *words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(target)})
+
+    assert "serial: Plain Python, one thread at a time\n  status   ready" in lanewise("backends")
+
+    report = json.loads(lanewise("conform", "--backend", "serial", "--format", "json"))
+    passed = {result["name"] for result in report["results"] if result["status"] == "passed"}
+    assert {"op.floor_mod.float32/loaded/exact", "guard.write.int32", "refusal.gpu.cooperative"} <= passed
+    assert "not-run" not in report["counts"]
 
 
 @pytest.mark.needs("node", "chromium")
