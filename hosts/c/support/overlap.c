@@ -5,22 +5,21 @@
 
 typedef enum { LW_APART, LW_SHARING, LW_TOO_INTRICATE } lw_verdict;
 
-/* A step that may be taken up to `most` times. `reach` and `divisor` are those of it and all the shorter ones. */
+#define LW_MOST_TERMS (2 * LW_MAX_RANK)
+
+/* A step that may be taken up to `most` times. `reach` is that of it and all the shorter ones, and `divisors[n]` that
+ * of it and the next `n`. */
 typedef struct {
-    lw_wide step, most, reach, divisor;
+    lw_wide step, most, reach, divisors[LW_MOST_TERMS];
 } lw_term;
 
 /* Its terms have different steps, the longest first. One that is all zeros follows the last. */
 typedef struct {
-    lw_term terms[2 * LW_MAX_RANK + 1];
+    lw_term terms[LW_MOST_TERMS + 1];
     int count, work;
 } lw_sum;
 
 static lw_wide lw_gcd(lw_wide a, lw_wide b) { return b ? lw_gcd(b, a % b) : a; }
-
-static bool lw_has_multiple(lw_wide divisor, lw_wide low, lw_wide high) {
-    return lw_floor_div(high, divisor) * divisor >= low;
-}
 
 static void lw_add_terms(lw_sum *sum, lw_tensor tensor) {
     for (int i = 0; i < tensor.rank; i++) {
@@ -37,11 +36,23 @@ static void lw_add_terms(lw_sum *sum, lw_tensor tensor) {
     }
 }
 
+static lw_verdict lw_search(lw_sum *sum, const lw_term *term, lw_wide low, lw_wide high);
+
+/* The terms before `rest` add up to whole rows. If the rest span less than two, they have few sums to try, however many
+ * rows there are. */
+static bool lw_columns_differ(lw_sum *sum, lw_wide row, const lw_term *rest, lw_wide low, lw_wide high) {
+    if (rest->reach >= 2 * row) return false;
+    for (lw_wide rows = lw_floor_div(high, row) * row; rows >= low - rest->reach; rows -= row)
+        if (lw_search(sum, rest, low - rows, high - rows) != LW_APART) return false;
+    return true;
+}
+
 /* Whether this term and the shorter ones can add up to something from `low` to `high`. */
 static lw_verdict lw_search(lw_sum *sum, const lw_term *term, lw_wide low, lw_wide high) {
     if (!term->step) return low <= 0 && high >= 0 ? LW_SHARING : LW_APART;
     if (++sum->work > LW_MOST_WORK) return LW_TOO_INTRICATE;
-    if (!lw_has_multiple(term->divisor, low, high)) return LW_APART;
+    for (const lw_term *last = &sum->terms[sum->count - 1]; last > term; last--)
+        if (lw_columns_differ(sum, term->divisors[last - term], last + 1, low, high)) return LW_APART;
     lw_wide fewest = lw_max(0, -lw_floor_div(term[1].reach - low, term->step));
     lw_wide most = lw_min(term->most, lw_floor_div(high, term->step));
     lw_verdict verdict = LW_APART;
@@ -54,13 +65,8 @@ static lw_verdict lw_can_reach(lw_sum *sum, lw_wide low, lw_wide high) {
     for (int i = sum->count - 1; i >= 0; i--) {
         lw_term *term = &sum->terms[i];
         term->reach = term[1].reach + term->step * term->most;
-        term->divisor = lw_gcd(term->step, term[1].divisor);
-    }
-    /* Views of different columns are told apart here, however many rows they have and whichever they skip. */
-    lw_wide divisor = 0;
-    for (int i = 0; i < sum->count; i++) {
-        divisor = lw_gcd(sum->terms[i].step, divisor);
-        if (!lw_has_multiple(divisor, low - sum->terms[i + 1].reach, high)) return LW_APART;
+        for (int n = 0; i + n < sum->count; n++)
+            term->divisors[n] = lw_gcd(term->step, n ? term[1].divisors[n - 1] : 0);
     }
     return lw_search(sum, sum->terms, low, high);
 }

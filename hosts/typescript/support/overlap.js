@@ -65,41 +65,68 @@ function allowsSameView(kernel, first, second, grid) {
   return pair && grid.every((size, axis) => size === 1 || pair.axes.includes(axis));
 }
 
-/** With `a` counted from its first byte and `b` back from its last, the steps of both must add up to the gap.
+/** Steps up from a's first element and down from b's last meet if they add up to the distance between those.
  * @param {Place} a @param {Place} b @param {string} question */
 function shareBytes(a, b, question) {
-  const [ofA, ofB] = [a, b].map(({ dtype, shape, strides }) => [
-    ...shape.map((extent, dimension) => ({ step: strides[dimension] * itemSize(dtype), most: extent - 1 })),
-    { step: 1, most: itemSize(dtype) - 1 },
-  ]);
-  const terms = merged([...ofA, ...ofB]);
+  const distance = b.start + reachOf(termsOf(b)) - a.start;
+  return canReach(termsOf(a, b), distance - (itemSize(a.dtype) - 1), distance + (itemSize(b.dtype) - 1), question);
+}
+
+/** Whether the terms can add up to something from `low` to `high`.
+ * @param {Term[]} terms @param {number} low @param {number} high @param {string} question */
+function canReach(terms, low, high, question) {
   const reaches = terms.map((_, place) => reachOf(terms.slice(place + 1)));
-  const divisors = terms.map((_, place) => terms.slice(place).reduce((common, { step }) => gcd(common, step), 0));
+  const divisors = terms.map((_, first) => terms.map((_, last) => divisorOf(terms.slice(first, last + 1))));
   let work = 0;
-  /** @param {number} place @param {number} rest @returns {boolean} */
-  const solves = (place, rest) => {
+
+  /** The same, for the terms from `first` on.
+   * @param {number} first @param {number} low @param {number} high @returns {boolean} */
+  function search(first, low, high) {
+    if (first === terms.length) return low <= 0 && high >= 0;
     if (++work > MOST_WORK) {
       throw new LaunchError(`the strides are too intricate to tell whether ${question}; pass a contiguous copy`);
     }
-    if (place === terms.length || rest % divisors[place]) return rest === 0;
-    const { step, most } = terms[place];
-    const last = Math.min(most, Math.floor(rest / step));
-    for (let count = Math.max(0, Math.ceil((rest - reaches[place]) / step)); count <= last; count++) {
-      if (solves(place + 1, rest - count * step)) return true;
+    for (let last = terms.length - 1; last > first; last--) if (columnsDiffer(first, last, low, high)) return false;
+    const { step, most } = terms[first];
+    const fewest = Math.max(0, Math.ceil((low - reaches[first]) / step));
+    for (let times = fewest; times <= Math.min(most, high / step); times++) {
+      if (search(first + 1, low - times * step, high - times * step)) return true;
     }
     return false;
-  };
-  return solves(0, b.start + reachOf(ofB) - a.start);
+  }
+
+  /** The terms from `first` to `last` add up to whole rows. If the rest span less than two, they have few sums to try,
+   * however many rows there are. @param {number} first @param {number} last @param {number} low @param {number} high */
+  function columnsDiffer(first, last, low, high) {
+    const row = divisors[first][last];
+    if (reaches[last] >= 2 * row) return false;
+    for (let rows = Math.floor(high / row) * row; rows >= low - reaches[last]; rows -= row) {
+      if (search(last + 1, low - rows, high - rows)) return false;
+    }
+    return true;
+  }
+
+  return search(0, low, high);
 }
 
-/** @typedef {{ step: number, most: number }} Term */
+/** A step in bytes that may be taken up to `most` times. @typedef {{ step: number, most: number }} Term */
 
-/** The longest step comes first, and equal steps are one term. @param {Term[]} terms */
-function merged(terms) {
+/** The longest step comes first, and equal steps are one term. @param {Place[]} places */
+function termsOf(...places) {
   /** @type {Map<number, number>} */
   const counts = new Map();
-  for (const { step, most } of terms) if (step && most) counts.set(step, most + (counts.get(step) ?? 0));
+  for (const { dtype, shape, strides } of places) {
+    shape.forEach((extent, dimension) => {
+      const step = strides[dimension] * itemSize(dtype);
+      if (step && extent > 1) counts.set(step, extent - 1 + (counts.get(step) ?? 0));
+    });
+  }
   return Array.from(counts, ([step, most]) => ({ step, most })).sort((a, b) => b.step - a.step);
+}
+
+/** @param {Term[]} terms */
+function divisorOf(terms) {
+  return terms.reduce((common, { step }) => gcd(common, step), 0);
 }
 
 /** @param {Term[]} terms */
