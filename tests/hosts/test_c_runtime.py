@@ -1,5 +1,6 @@
 """A C package's use of the driver, and its reading of the log, against the fake driver."""
 
+import itertools
 import math
 import random
 import struct
@@ -194,8 +195,9 @@ def test_every_kind_of_fault(planter):
     assert kinds == {1, 2, 3, 4}
 
 
-def test_the_members_of_a_fault(planter):
-    reply = planter.agreed(fault=[planter.shift_token, 0, 3, 0, 0, 2**64 - 5, 4])
+def test_the_members_of_a_fault(caller, planter):
+    planter.plant(fault=[argument(caller, "shift", shift(caller), "token"), 0, 3, 0, 0, 2**64 - 5, 4])
+    reply = caller.ask("synchronize")
     assert (reply.kernel, reply.thread, reply.index, reply.shape) == ("shift", [3, 0, 0], [-5], [4])
     assert reply.message.endswith("out-of-bounds: thread (3,) reads x[-5], but x has shape (4,)")
 
@@ -216,24 +218,46 @@ def some_word(draw, dtype):
     return int.from_bytes(packed, "little")
 
 
-def printed_words(planter, count):
-    draw, sites, words = random.Random(1), list(planter.sites(printing=True)), []
-    for token, number, site in draw.choices(sites, k=count):
+def printed_words(token, number, site, count):
+    draw, words = random.Random(1), []
+    for _ in range(count):
         words += [token, number, *draw.choices(range(5), k=3), *(some_word(draw, x.dtype) for x in ir.operands(site))]
     return words
 
 
 def test_printed_lines(planter):
-    assert planter.agreed(printed=printed_words(planter, 5000)).printed.count("\n") == 5000
+    for site in planter.sites(printing=True):
+        assert planter.agreed(printed=printed_words(*site, 2500)).printed.count("\n") == 2500
+
+
+def test_each_launch_prints_its_lines_together(caller, planter):
+    """As in Python, which waits for each launch that prints. These ran at once, and the last began first."""
+    launches = [("floats", [0.0] * 4), ("integers", [0] * 9), ("floats", [0.0] * 4)]
+    tokens = [argument(caller, name, caller.launch(name, *given, grid=(2,)), "token") for name, given in launches]
+    words = []
+    for thread, place in itertools.product([1, 0], [2, 0, 1]):
+        first = 10 * place + thread
+        words += [tokens[place], 0, thread, 0, 0, first, *[0] * (8 if place == 1 else 4)]
+    planter.plant(printed=words)
+    assert [int(line.split()[0]) for line in caller.ask("synchronize").printed.splitlines()] == [20, 21, 0, 1, 10, 11]
+
+
+def test_threads_that_print_at_once_do_not_mix_their_lines(tmp_path):
+    package = building.build(building.HERE / "kernels.py", tmp_path / "out", "--kernel", "integers")
+    words = "-o", tmp_path / "printing", building.HERE / "printing.c", *building.FAKE_DRIVER, "-pthread"
+    assert building.attempt_compile([package], *words).stderr == ""
+    runs = [(line, len(list(run))) for line, run in itertools.groupby(building.output_of(tmp_path / "printing"))]
+    assert sorted(runs) == [(f"{number} " * 8 + "true", 5000) for number in (1, 2, 3, 4)]
 
 
 def test_a_full_log_says_that_lines_were_lost_and_still_reports_a_fault(planter):
-    reply = planter.agreed(fault=[planter.shift_token, 0], printed=printed_words(planter, 3), lost=log.WORDS)
+    printed = printed_words(*next(planter.sites(printing=True)), 3)
+    reply = planter.agreed(fault=[planter.shift_token, 0], printed=printed, lost=log.WORDS)
     assert reply.printed.endswith("the device's log holds 3 of these\n")
     assert reply.status == Status.KERNEL_FAULT
 
 
-@pytest.mark.parametrize("record", [[99, 0], [1, 99], [0, 0]])
+@pytest.mark.parametrize("record", [[2**31, 0], [1, 99], [0, 0]])
 def test_a_damaged_log_is_reported(caller, planter, record):
     planter.plant(fault=record, printed=record * 9, lost=2**63)
     assert caller.ask("synchronize").message == "something wrote over the device's log"

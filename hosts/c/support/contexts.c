@@ -11,6 +11,7 @@ typedef struct lw_context {
     CUdevice device;
     /* Guards what follows. Kernels that write the log are launched under it, so none runs while the log is read. */
     pthread_mutex_t lock;
+    unsigned launches;
     CUdeviceptr log;
     CUstream stream; /* no capture can involve it */
     lw_loaded kernels[];
@@ -25,7 +26,7 @@ static lw_status lw_current_id(unsigned long long *id) {
     if (result != CUDA_SUCCESS && (cuCtxGetCurrent(&current) != CUDA_SUCCESS || !current))
         return lw_fail(LW_NO_CONTEXT, "no CUDA context is current on this thread; "
                                       "call cuCtxSetCurrent, or cudaSetDevice if the program uses the CUDA runtime");
-    return lw_driver_status(result, "failed in cuCtxGetId");
+    return lw_driver_status(result, "failed in", "cuCtxGetId");
 }
 
 /* The link that leads to a context, or else the end of the list. The list must be locked. */
@@ -96,7 +97,7 @@ static lw_status lw_load_first_image(const lw_kernel *kernel, lw_loaded *loaded)
         if (result == CUDA_SUCCESS) return LW_SUCCESS;
         if (reason == CUDA_ERROR_NO_BINARY_FOR_GPU) reason = result;
     }
-    return lw_driver_status(reason, lw_format("could not load %s", kernel->name).text);
+    return lw_driver_status(reason, "could not load", kernel->name);
 }
 
 /* It takes leave to allocate and wait, which would otherwise spoil any stream's capture. */
@@ -116,10 +117,12 @@ static lw_status lw_take_log(lw_package package, const lw_context *context, uint
     return copy[LW_LOG_FAULT_COUNT] ? lw_report_fault(package, copy) : LW_SUCCESS;
 }
 
+static lw_status lw_wait(void) { return lw_driver_status(cuCtxSynchronize(), "failed in", "cuCtxSynchronize"); }
+
 /* Prints the lines that kernels logged, empties the log, and reports any fault. The context must be locked. */
 static lw_status lw_drain(lw_package package, const lw_context *context) {
     if (!context->log) return LW_SUCCESS;
-    LW_TRY(lw_driver_status(cuCtxSynchronize(), "failed in cuCtxSynchronize"));
+    LW_TRY(lw_wait());
     uint64_t head[LW_LOG_FAULT_RECORD];
     LW_TRY(LW_CALL(cuMemcpyDtoH, head, context->log, sizeof head));
     if (!head[LW_LOG_FAULT_COUNT] && !head[LW_LOG_PRINTED_WORDS]) return LW_SUCCESS;
@@ -132,7 +135,7 @@ static lw_status lw_drain(lw_package package, const lw_context *context) {
 
 static lw_status lw_synchronize_context(lw_package package, lw_context *context) {
     /* The long wait comes first, so that other threads can go on launching. */
-    LW_TRY(lw_driver_status(cuCtxSynchronize(), "failed in cuCtxSynchronize"));
+    LW_TRY(lw_wait());
     pthread_mutex_lock(&context->lock);
     lw_status status = lw_drain(package, context);
     pthread_mutex_unlock(&context->lock);

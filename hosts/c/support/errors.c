@@ -6,7 +6,7 @@
         if (outcome != LW_SUCCESS) return outcome; \
     } while (0)
 
-#define LW_CALL(function, ...) lw_driver_status(function(__VA_ARGS__), "failed in " #function)
+#define LW_CALL(function, ...) lw_driver_status(function(__VA_ARGS__), "failed in", #function)
 
 static _Thread_local lw_error lw_last_error;
 
@@ -47,13 +47,13 @@ __attribute__((format(printf, 2, 3))) static lw_status lw_refuse(const lw_launch
     return LW_LAUNCH_ERROR;
 }
 
-static lw_status lw_driver_status(CUresult result, const char *deed) {
+static lw_status lw_driver_status(CUresult result, const char *deed, const char *object) {
     if (result == CUDA_SUCCESS) return LW_SUCCESS;
     const char *name = NULL;
     cuGetErrorName(result, &name);
     lw_fail(LW_DRIVER_ERROR, "the CUDA driver ");
     lw_last_error.result = result;
-    lw_append("%s: %s", deed, name ? name : lw_integer_text(result).text);
+    lw_append("%s %s: %s", deed, object, name ? name : lw_integer_text(result).text);
     return LW_DRIVER_ERROR;
 }
 

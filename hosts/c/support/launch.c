@@ -28,22 +28,22 @@ static lw_slot lw_slot_for(const lw_launch *launch, lw_argument argument, CUdevi
 }
 
 /* The context must be locked. */
-static lw_status lw_enqueue(const lw_launch *launch, lw_context *context, int number) {
+static lw_status lw_enqueue(lw_package package, int number, const lw_launch *launch, lw_context *context) {
     const lw_kernel *kernel = launch->kernel;
     lw_loaded *loaded = &context->kernels[number];
     unsigned across = 0, rows = 0;
     LW_TRY(lw_lay_out_blocks(launch, &across, &rows));
     if (!loaded->function) LW_TRY(lw_load(context, kernel, loaded));
+    int token = lw_token(package, number, context->launches++);
     lw_slot slots[kernel->arguments.count];
     void *pointers[kernel->arguments.count];
     for (int i = 0; i < kernel->arguments.count; i++) {
-        slots[i] = lw_slot_for(launch, kernel->arguments.items[i], context->log, number + 1);
+        slots[i] = lw_slot_for(launch, kernel->arguments.items[i], context->log, token);
         pointers[i] = &slots[i];
     }
     CUresult result = cuLaunchKernel(loaded->function, across, rows, 1, (unsigned)kernel->threads, 1, 1,
                                      (unsigned)kernel->shared_bytes, launch->options.stream, pointers, NULL);
-    if (result == CUDA_SUCCESS) return LW_SUCCESS;
-    return lw_driver_status(result, lw_format("could not launch %s", kernel->name).text);
+    return lw_driver_status(result, "could not launch", kernel->name);
 }
 
 /* GCC would otherwise fold a lone kernel's plan into the library, and warn of paths that the plan rules out. */
@@ -69,7 +69,7 @@ LW_OPAQUE static lw_status lw_run(lw_package package, int number, const lw_view 
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return LW_SUCCESS;
     LW_TRY(lw_check_overlap(&launch));
     pthread_mutex_lock(&context->lock);
-    lw_status status = lw_enqueue(&launch, context, number);
+    lw_status status = lw_enqueue(package, number, &launch, context);
     pthread_mutex_unlock(&context->lock);
     return status;
 }

@@ -4,16 +4,22 @@ typedef struct {
     const lw_kernel *kernel;
     const lw_site *site; /* NULL where there is no record */
     const uint64_t *words;
+    const uint64_t *first; /* the earliest record of its launch, once that is known */
 } lw_record;
+
+/* A token names a kernel, and tells one launch from the others that share the log. It is an int32, counted from 1. */
+static int lw_token(lw_package package, int number, unsigned launches) {
+    return 1 + number + package.count * (int)(launches % (unsigned)(INT32_MAX / package.count));
+}
 
 /* Whatever the words hold, this reads none from `end` on: other code on the device may have written over the log. */
 static lw_record lw_record_at(lw_package package, const uint64_t *words, const uint64_t *end) {
-    lw_record none = {NULL, NULL, words};
-    if (end - words < LW_LOG_HEADER || words[0] - 1 >= (uint64_t)package.count) return none;
-    const lw_kernel *kernel = &package.items[words[0] - 1];
+    lw_record none = {NULL, NULL, words, words};
+    if (end - words < LW_LOG_HEADER || words[0] - 1 >= INT32_MAX) return none;
+    const lw_kernel *kernel = &package.items[(words[0] - 1) % (uint64_t)package.count];
     if (words[LW_LOG_SITE] >= (uint64_t)kernel->sites.count) return none;
     const lw_site *site = &kernel->sites.items[words[LW_LOG_SITE]];
-    return end - words < site->words ? none : (lw_record){kernel, site, words};
+    return end - words < site->words ? none : (lw_record){kernel, site, words, words};
 }
 
 static lw_wide lw_logged_integer(lw_record record, const lw_part *part) {
@@ -47,16 +53,31 @@ static lw_wording lw_wording_of(lw_record record) {
     return record.site->wordings.items[count > 1 ? (uint32_t)record.words[LW_LOG_WAY] % count : 0];
 }
 
-/* By thread, and then as they were printed. */
-static int lw_compare_records(const void *left, const void *right) {
+#define LW_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int lw_by_token(const void *left, const void *right) {
     const lw_record *a = left, *b = right;
-    for (int axis = 0; axis < LW_AXES; axis++) {
-        int64_t x = axis < a->kernel->thread_rank ? (uint32_t)a->words[LW_LOG_THREAD + axis] : INT64_C(-1);
-        int64_t y = axis < b->kernel->thread_rank ? (uint32_t)b->words[LW_LOG_THREAD + axis] : INT64_C(-1);
-        if (x != y) return x < y ? -1 : 1;
-    }
-    return (a->words > b->words) - (a->words < b->words);
+    return a->words[0] != b->words[0] ? LW_COMPARE(a->words[0], b->words[0]) : LW_COMPARE(a->words, b->words);
 }
+
+static int lw_by_launch_and_thread(const void *left, const void *right) {
+    const lw_record *a = left, *b = right;
+    if (a->first != b->first) return LW_COMPARE(a->first, b->first);
+    for (int word = LW_LOG_THREAD; word < LW_LOG_THREAD + a->kernel->thread_rank; word++)
+        if (a->words[word] != b->words[word]) return LW_COMPARE(a->words[word], b->words[word]);
+    return LW_COMPARE(a->words, b->words);
+}
+
+/* Launches come as they began to print, since a graph's replay is later than its tokens say. */
+static void lw_sort_records(lw_record *records, size_t count) {
+    qsort(records, count, sizeof *records, lw_by_token);
+    for (size_t i = 1; i < count; i++)
+        if (records[i].words[0] == records[i - 1].words[0]) records[i].first = records[i - 1].first;
+    qsort(records, count, sizeof *records, lw_by_launch_and_thread);
+}
+
+/* POSIX has them, but stdio.h hides them from strict C. */
+void flockfile(FILE *), funlockfile(FILE *);
 
 static lw_status lw_print_lines(lw_package package, const uint64_t *log, size_t length) {
     lw_record *records = malloc(length / LW_LOG_HEADER * sizeof *records);
@@ -66,7 +87,8 @@ static lw_status lw_print_lines(lw_package package, const uint64_t *log, size_t 
         records[count++] = next;
         place += (size_t)next.site->words;
     }
-    qsort(records, count, sizeof *records, lw_compare_records);
+    lw_sort_records(records, count);
+    flockfile(stdout); /* another thread may be printing another log */
     for (size_t i = 0; i < count; i++) {
         lw_wording wording = lw_wording_of(records[i]);
         LW_EACH(lw_part, part, wording) {
@@ -77,6 +99,7 @@ static lw_status lw_print_lines(lw_package package, const uint64_t *log, size_t 
     }
     if (place - LW_LOG_PRINT_RECORDS < log[LW_LOG_PRINTED_WORDS])
         printf("... further lines were lost: the device's log holds %zu of these\n", count);
+    funlockfile(stdout);
     free(records);
     return LW_SUCCESS;
 }
