@@ -23,9 +23,11 @@ _IS_RESERVED = re.compile("|".join([*_RESERVED.split(), _RESERVED_PATTERN])).ful
 
 # A package with one of these names would hide a system header, or share the prefix of its functions.
 _SYSTEM_NAMES = """
-    alloca assert clock complex ctype cuda cuda_runtime endian errno fcntl features fenv float inttypes limits locale
-    malloc math memory pthread sched search setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib
-    string strings tgmath threads time timer unistd va wchar wctype
+    aio alloca assert clock complex cpio ctype cuda cuda_runtime devctl dirent dlfcn endian err errno error fcntl
+    features fenv float fmtmsg fnmatch ftw getopt glob grp iconv inttypes iso646 langinfo libgen libintl limits locale
+    malloc math memory monetary mqueue ndbm netdb nl_types omp poll pthread pwd regex sched search semaphore setjmp
+    signal spawn stdalign stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string
+    strings syslog tar termios tgmath threads time timer uchar ulimit unistd utime utmpx va wchar wctype wordexp
 """
 
 

@@ -111,6 +111,8 @@ def test_fast_math_is_refused(awkward):
         ("my-Ops", "my_Ops"),
         ("Math", "Math_kernels"),
         ("cuda", "cuda_kernels"),
+        ("regex", "regex_kernels"),
+        ("error", "error_kernels"),
         ("2d", "kernels_2d"),
         ("lw", "kernels_lw"),
     ],
