@@ -33,3 +33,8 @@ def ascii_name(name: str) -> str:
     """A name for a distribution or a file, where only ASCII letters and digits are safe."""
     escaped = "".join(char if char.isascii() else f"u{ord(char):x}" for char in name)
     return "-".join(re.findall(r"[A-Za-z0-9]+", escaped))[:64].rstrip("-") or "kernels"
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """Numbered, because names may differ only in case, or in nothing that a file name can hold."""
+    return [f"{number}-{ascii_name(name)}" for number, name in enumerate(names, 1)]

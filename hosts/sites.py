@@ -11,15 +11,24 @@ from msgspec import Struct
 from lanewise.core import ir
 from lanewise.core.dtypes import DType
 from lanewise.core.errors import FaultKind
-from lanewise.core.launch import reports
+from lanewise.core.launch import log, reports
 from lanewise.core.launch.log import RECORD_HEADER, Divergence, Site, record_length
 from lanewise.core.launch.manifest import Manifest
 from lanewise.core.source import Span
 
-SITE_WORD = 1
-THREAD_WORD = RECORD_HEADER - ir.GRID_AXES
-WAY_WORD = RECORD_HEADER
-WAITING_WORD = RECORD_HEADER + 1
+LAYOUT = {
+    "words": log.WORDS,
+    "fault_count": log.FAULT_COUNT,
+    "printed_words": log.PRINTED_WORDS,
+    "fault_record": log.FAULT_RECORD,
+    "print_records": log.PRINT_RECORDS,
+    "header": RECORD_HEADER,
+    "site": 1,
+    "thread": RECORD_HEADER - ir.GRID_AXES,
+    "way": RECORD_HEADER,
+    "waiting": RECORD_HEADER + 1,
+}
+"""The length of the log and the places in it, and then the length of a header and the places in a record."""
 
 
 class Value(Struct, frozen=True, tag="value"):
@@ -32,7 +41,7 @@ class Value(Struct, frozen=True, tag="value"):
 class Waiting(Struct, frozen=True, tag="waiting"):
     """One coordinate of a thread that waits at a meeting.
 
-    With `p` in `word` and `n` in `WAITING_WORD`, both int32, it is `p - p % size + n // stride % size`.
+    With `p` in `word` and `n` in the word "waiting", both int32, it is `p - p % size + n // stride % size`.
     """
 
     word: int
@@ -46,8 +55,8 @@ Part = str | Value | Waiting
 class Report(Struct, frozen=True):
     """A fault of some `kind`, or else a printed line. Its record has `length` words in all.
 
-    Its message is the parts of a wording, joined with nothing between. If there are several, the int32 in `WAY_WORD`
-    chooses. A fault reads `span: kind: message`.
+    Its message is the parts of a wording, joined with nothing between. If there are several, the int32 in the word
+    "way" chooses. A fault reads `span: kind: message`.
     """
 
     kind: FaultKind | None
@@ -58,7 +67,7 @@ class Report(Struct, frozen=True):
 
 def reports_of(manifest: Manifest) -> tuple[Report, ...]:
     """By the number of the site."""
-    thread = [Value(THREAD_WORD + axis, DType.INT32) for axis in range(manifest.thread_rank)]
+    thread = [Value(LAYOUT["thread"] + axis, DType.INT32) for axis in range(manifest.thread_rank)]
     return tuple(_report(site, thread) for site in manifest.sites)
 
 

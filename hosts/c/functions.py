@@ -8,6 +8,7 @@ from lanewise.core.launch.plan import Plan, ScalarParameter, TensorParameter
 from lanewise.hosts.c.initializers import braced
 from lanewise.hosts.c.spelling import comment, identifier
 from lanewise.hosts.names import Namespace
+from lanewise.hosts.wording import summary
 
 
 class Function(NamedTuple):
@@ -49,7 +50,7 @@ def _launcher(name: str, number: int, plan: Plan) -> Function:
     names = Namespace(identifier, ["options"]).claim_all(each.name for each in plan.parameters)
     parameters = [f"{_type_of(each)} {names[each.name]}" for each in plan.parameters] + ["const lw_options *options"]
     signature = f"lw_status {name}(\n    " + ",\n    ".join(parameters) + ")"
-    remarks = [f"Launches {plan.kernel}.", *(f"  {each.name}: {_description(each)}" for each in plan.parameters)]
+    remarks = [f"Launches {plan.kernel}.", *(f"  {each.name}: {summary(each)}" for each in plan.parameters)]
     tensors = ["{{{0}.data, {0}.shape, {0}.strides}}".format(names[each.name]) for each in plan.tensors]
     scalars = [f"{{.{'real' if each.var.dtype.is_float else 'whole'} = {names[each.name]}}}" for each in plan.scalars]
     arguments = ["lw_this_package", str(number), _array("lw_view", tensors), _array("lw_number", scalars), "options"]
@@ -67,10 +68,3 @@ def _type_of(parameter: TensorParameter | ScalarParameter) -> str:
     # C would narrow an argument silently, so scalars are passed wide and then checked.
     dtype = parameter.var.dtype
     return "double" if dtype.is_float else {DType.BOOL: "bool", DType.UINT64: "uint64_t"}.get(dtype, "int64_t")
-
-
-def _description(parameter: TensorParameter | ScalarParameter) -> str:
-    if isinstance(parameter, ScalarParameter):
-        return parameter.var.dtype
-    dimensions = ", ".join("any" if each is None else str(each) for each in parameter.dimensions)
-    return f"{parameter.dtype}[{dimensions}], {parameter.role}"

@@ -4,10 +4,10 @@ import keyword
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+from importlib.metadata import requires
 
-# A package with one of these names would hide, or be hidden by, a module that it needs.
-_NEEDED_PACKAGES = {"lanewise", "click", "ml_dtypes", "msgspec", "networkx", "numpy", "tree_sitter"}
+from lanewise.hosts.names import ascii_name
 
 
 def identifier(name: str) -> str:
@@ -20,8 +20,12 @@ def identifier(name: str) -> str:
     return spelled
 
 
-def package_name(name: str, also_needed: Iterable[str]) -> str:
+def package_name(name: str, requirements: Sequence[str]) -> str:
+    """It neither hides a module that the package needs, nor makes pip take it for one of its own requirements."""
     spelled = identifier(name)
-    if spelled in {*sys.stdlib_module_names, *_NEEDED_PACKAGES, *also_needed}:
-        return f"{spelled}_kernels"
-    return spelled
+    own = (each for each in requires("lanewise") or () if "extra ==" not in each)
+    # A backend's wheels may share a folder that has their first word.
+    folders = (re.split(r"\W", each)[0] for each in requirements)
+    needed = {ascii_name(re.split(r"[^\w.-]", x)[0]).lower() for x in ("lanewise", *own, *requirements, *folders)}
+    is_taken = spelled in sys.stdlib_module_names or ascii_name(spelled).lower() in needed
+    return f"{spelled}_kernels" if is_taken else spelled

@@ -1,7 +1,6 @@
 """The files of a generated package."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 
@@ -9,9 +8,10 @@ from lanewise.core.errors import PluginError
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.contract import Executor, Export
 from lanewise.core.serialise import dump_ir
-from lanewise.hosts.names import ascii_name
+from lanewise.hosts.names import ascii_name, file_stems
 from lanewise.hosts.python.names import package_name
 from lanewise.hosts.python.wrappers import DATA_FOLDER, IR_SUFFIX, launcher_module, wrapper_module
+from lanewise.hosts.wording import DESCRIPTION
 
 _PYPROJECT = """\
 [build-system]
@@ -21,7 +21,7 @@ build-backend = "setuptools.build_meta"
 [project]
 name = "{distribution}"
 version = "0.1.0"
-description = "GPU kernels built by Lanewise."
+description = "{description}"
 requires-python = ">=3.11"
 dependencies = {dependencies}
 
@@ -40,11 +40,11 @@ class PythonHost:
             if not isinstance(registry.backend(backend), Executor):
                 raise PluginError(f"a Python package cannot run {backend} kernels: that backend only generates code")
         requirements = sorted({each for export in exports for each in export.artifacts.dependencies})
-        package = package_name(name, (re.split(r"[^\w]", each)[0] for each in requirements))
-        # Numbered, because names may differ only in case, or in nothing that a file name can hold.
-        stems = {f"{number}-{ascii_name(each.kernel.ir.name)}": each for number, each in enumerate(exports, 1)}
+        package = package_name(name, requirements)
+        stems = dict(zip(file_stems(export.kernel.ir.name for export in exports), exports, strict=True))
         project = _PYPROJECT.format(
             distribution=ascii_name(package),
+            description=DESCRIPTION,
             package=package,
             dependencies=json.dumps([f"lanewise=={version('lanewise')}", *requirements]),
             data=DATA_FOLDER,

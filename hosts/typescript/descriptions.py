@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from lanewise.core import ir
 from lanewise.core.effects import Role
 from lanewise.core.errors import PluginError
-from lanewise.core.launch import formulas, log
+from lanewise.core.launch import formulas
 from lanewise.core.launch.manifest import Manifest, unpacked
 from lanewise.core.launch.plan import Dimension, Plan, ScalarParameter, TensorParameter
 from lanewise.core.launch.views import HOST
@@ -16,20 +16,12 @@ from lanewise.core.ops import OPS
 from lanewise.core.plugins.contract import Export
 from lanewise.hosts import sites
 
-LOG_LAYOUT = {
-    "words": log.WORDS,
-    "faultCount": log.FAULT_COUNT,
-    "printedWords": log.PRINTED_WORDS,
-    "faultRecord": log.FAULT_RECORD,
-    "printRecords": log.PRINT_RECORDS,
-    "site": sites.SITE_WORD,
-    "thread": sites.THREAD_WORD,
-    "way": sites.WAY_WORD,
-    "waiting": sites.WAITING_WORD,
-}
-
 COMPUTABLE = OPS.keys() - {"erf"}
 """What `support/formulas.js` can compute."""
+
+
+def log_layout() -> dict[str, int]:
+    return {_camel_case(name): value for name, value in sites.LAYOUT.items()}
 
 
 def description(export: Export) -> dict[str, Any]:
@@ -102,5 +94,9 @@ def _plain(value: object) -> object:
     if not isinstance(value, Struct):
         return value
     tag = value.__struct_config__.tag
-    fields = {re.sub("_(.)", lambda found: found[1].upper(), name): x for name, x in structs.asdict(value).items()}
-    return ({"type": tag} if tag else {}) | {name: _plain(each) for name, each in fields.items()}
+    fields = {_camel_case(name): _plain(each) for name, each in structs.asdict(value).items()}
+    return ({"type": tag} if tag else {}) | fields
+
+
+def _camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)

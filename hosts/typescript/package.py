@@ -8,6 +8,7 @@ from lanewise.core.errors import PluginError
 from lanewise.core.plugins.contract import Export
 from lanewise.hosts.typescript.modules import RUNTIME_FOLDER, code, declarations
 from lanewise.hosts.typescript.names import package_name
+from lanewise.hosts.wording import DESCRIPTION
 
 
 class TypeScriptHost:
@@ -33,7 +34,7 @@ def _manifest(name: str) -> dict[str, object]:
     return {
         "name": package_name(name),
         "version": "0.1.0",
-        "description": "GPU kernels built by Lanewise.",
+        "description": DESCRIPTION,
         "type": "module",
         "main": "./index.js",
         "types": "./index.d.ts",

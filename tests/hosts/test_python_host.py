@@ -92,6 +92,13 @@ def test_a_gpu_package_names_its_dependencies_and_holds_the_generated_code(tmp_p
     [
         ("math", "math_kernels", "math-kernels"),
         ("lanewise", "lanewise_kernels", "lanewise-kernels"),
+        ("tqdm", "tqdm_kernels", "tqdm-kernels"),
+        ("NumPy", "NumPy_kernels", "NumPy-kernels"),
+        ("tree-sitter", "tree_sitter_kernels", "tree-sitter-kernels"),
+        ("tree", "tree", "tree"),
+        ("Triton", "Triton_kernels", "Triton-kernels"),
+        ("nvidia", "nvidia_kernels", "nvidia-kernels"),
+        ("jax", "jax", "jax"),
         ("2d.conv", "_2d_conv", "2d-conv"),
         ("class", "class_", "class"),
         ('a"b\n', "a_b_", "a-b"),
@@ -99,5 +106,5 @@ def test_a_gpu_package_names_its_dependencies_and_holds_the_generated_code(tmp_p
     ],
 )
 def test_any_file_name_gives_a_package_name(stem, package, distribution):
-    assert package_name(stem, ()) == package
+    assert package_name(stem, ["nvidia-nvvm>=13", "triton>=3.6"]) == package
     assert ascii_name(package) == distribution

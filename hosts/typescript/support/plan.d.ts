@@ -60,7 +60,8 @@ export interface Report {
 
 /** The length of the log and the places in it and in its records, all in 64-bit words. */
 export type LogLayout = Record<
-  "words" | "faultCount" | "printedWords" | "faultRecord" | "printRecords" | "site" | "thread" | "way" | "waiting",
+  | "words" | "faultCount" | "printedWords" | "faultRecord" | "printRecords"
+  | "header" | "site" | "thread" | "way" | "waiting",
   number
 >;
 
