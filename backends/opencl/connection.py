@@ -78,6 +78,8 @@ class OpenClConnection(Queue[cl.Buffer]):
         device, options = self._device, build_options(self._device, source)
         most_threads = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.require(manifest.threads, most_threads, "threads in a block")
+        # Not the built kernel's own figure: NVIDIA's driver adds bytes to that which do not count against the limit.
+        self.require(manifest.shared_bytes, device.local_mem_size, "bytes of shared memory")
         sizes = (device.address_bits // 8 if each.is_pointer else each.dtype.itemsize for each in manifest.arguments)
         self.require(sum(sizes), device.max_parameter_size, "bytes of arguments")
         if room := room_for_a_block(device):
@@ -85,7 +87,4 @@ class OpenClConnection(Queue[cl.Buffer]):
             self.require((manifest.private_bytes + variable_bytes(source, options)) * manifest.threads, room, what)
         # Either the driver or pyopencl keeps the binary on disk. A user can do nothing about what a compiler remarks.
         with warnings.catch_warnings(action="ignore"):
-            kernel = cl.Kernel(cl.Program(self._context, source).build(options), manifest.function)
-        shared_bytes = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device)
-        self.require(shared_bytes, device.local_mem_size, "bytes of shared memory")
-        return kernel
+            return cl.Kernel(cl.Program(self._context, source).build(options), manifest.function)

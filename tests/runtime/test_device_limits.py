@@ -153,6 +153,14 @@ def test_opencl_features_and_limits(monkeypatch, facts, kernel, dtype, cause):
 
 
 @opencl
+def test_a_kernel_may_take_all_the_shared_memory_whatever_the_driver_says_that_it_adds(monkeypatch):
+    lessen(monkeypatch, local_mem_size=4096)
+    monkeypatch.setattr("pyopencl.Kernel.get_work_group_info", lambda *question: 4096 + 16)
+    compiled(*REVERSE, backend="opencl", block=512)(x := np.arange(512), grid=512)
+    assert x.tolist() == [*range(512)][::-1]
+
+
+@opencl
 def test_what_a_kernel_does_not_use_may_be_lacking(monkeypatch):
     lessen(monkeypatch, extensions="", single_fp_config=DENORM)
     signature = "double: Tensor[int64, 1], atom_add: Tensor[float32, 1]"
