@@ -157,7 +157,8 @@ class Queue(ABC, Generic[Native]):
         counters = bytearray(log.WORD_BYTES * log.SPARE)
         if self._log and self._logger:
             reads = [*reads, (self._log[1], memoryview(counters))]  # with the rest, which saves a second wait
-        self.call(self.read, reads)
+        if reads or self._backlog:  # `synchronize` comes to every open device, and even an idle one is slow to answer
+            self.call(self.read, reads)
         logger, self._logger, self._backlog = self._logger, None, 0
         try:
             if self._log and any(counters):

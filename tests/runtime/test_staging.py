@@ -194,6 +194,18 @@ def test_a_later_compile_does_not_lower_again(name, monkeypatch, cache_folder):
     assert len(lowerings) == 1
 
 
+def test_synchronize_waits_only_if_something_was_queued(name, monkeypatch):
+    run, x = compiled(*ADD, backend=name), to_device(floats(1), name)
+    synchronize()
+    waits = spy(monkeypatch, connection_of(name), "read")
+    for work in (lambda: run(x, x, x), lambda: x.copy_from(floats(2)), lambda: to_device(floats(3), name)):
+        work()
+        waits.clear()
+        synchronize()
+        synchronize()
+        assert len(waits) == 1
+
+
 def test_a_process_says_nothing_but_its_unseen_fault_and_a_fork_does_not_hang(name):
     script = f"""
 import os, warnings, numpy as np, lanewise
