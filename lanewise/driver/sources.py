@@ -52,7 +52,8 @@ def text_source(text: str, name: str) -> Source:
     try:
         data = text.encode()
     except UnicodeEncodeError as error:
-        raise unreadable(name, "it holds a lone surrogate", text.count("\n", 0, error.start) + 1) from None
+        line = text.count("\n", 0, error.start) + 1
+        raise unreadable(name, "it holds a lone surrogate", line, "Remove that character.") from None
     _limit_size(len(data), name)
     return Source(name, io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read())
 
