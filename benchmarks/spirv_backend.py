@@ -20,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 
 import lanewise
-from lanewise.backends.spirv.connection import VulkanConnection
 from lanewise.backends.spirv.pipelines import Launches, Pipeline
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins import registry
+from lanewise.testing.launching import link_to
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SECONDS = 1.5  # for each row's warm launches
@@ -234,7 +234,7 @@ def lowering_seconds(statements):
 
 
 def main(names, clock):
-    connection = VulkanConnection()
+    connection = link_to("spirv").connection  # with two, whichever rival came next would pay for the GPU's switch
     first_call(partial(in_lanewise, "add", "gpu"), add(16))  # the imports, and opening the device, are no part of a row
     print(f"On {connection.model()}\n")
     print("| Kernel | Size | GLSL, µs | Default, µs | Speed-up | For a CPU, µs | Speed-up |", end=" ")
