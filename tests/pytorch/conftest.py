@@ -3,6 +3,11 @@ import pytest
 import lanewise
 
 
+@pytest.fixture(autouse=True)
+def same_draws():
+    pytest.importorskip("torch").manual_seed(0)
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.needs("triton")])])
 def device(request):
     """Tensors are made there by naming it. A fault that a kernel recorded fails the test."""

@@ -29,7 +29,6 @@ layer_norm = custom_op(LAYER_NORM.forward, BACKENDS, outputs=["y", "means", "sca
 
 
 def leaves(device, *shapes, dtype=torch.float32):
-    torch.manual_seed(0)
     return [torch.rand(shape, dtype=dtype, device=device, requires_grad=True) for shape in shapes]
 
 

@@ -1,5 +1,6 @@
 import pytest
 from support import backends
+from support.drawing import same_draws  # noqa: F401
 
 
 @pytest.fixture(params=[(0, "never"), (1, "always")], ids=["proven", "guarded"])

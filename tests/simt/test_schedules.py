@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from support import backends
+from support.drawing import RNG
 from support.sources import python_kernel
 
 import lanewise
 
-RNG = np.random.default_rng(0)
 PRODUCT = "a: Tensor[float32, M, int], b: Tensor[float32, int, N], c: Tensor[float32, int, int], i: Index, j: Index"
 SUM_OF_PRODUCTS = "acc = 0.0\nfor k in range(a.shape[1]):\n    acc += a[i, k] * b[k, j]\nc[i, j] = acc"
 

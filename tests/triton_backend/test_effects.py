@@ -4,11 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.drawing import RNG
 from support.sources import python_kernel
 
 import lanewise
-
-RNG = np.random.default_rng(0)
 
 
 def fault_of(backend, kernel, *arguments, **launch):

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import backends
+from support.drawing import RNG, normal
 from support.sources import python_kernel
 
 import lanewise
 
-RNG = np.random.default_rng(0)
 PRODUCT = "a: Tensor[float32, M, K], b: Tensor[float32, K, N], c: Tensor[float32, M, N], i: Index, j: Index"
 SUM_OF_PRODUCTS = "acc = 0.0\nfor k in range({}):\n    acc += a[i, k] * b[k, j]\nc[i, j] = acc"
 
@@ -20,10 +20,6 @@ def using(request):
         yield lambda features, kernel, *arguments, **launch: backend.compile(kernel, using=features)(
             *arguments, **launch
         )
-
-
-def normal(*shape, dtype=np.float32):
-    return RNG.standard_normal(shape).astype(dtype)
 
 
 def whole(high, *shape, dtype=np.int32):

@@ -3,19 +3,15 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.drawing import normal
 from support.sources import BROKEN_RUNS, python_kernel
 
-RNG = np.random.default_rng(0)
 VIEWS = {
     "contiguous": lambda x: x,
     "transposed": lambda x: np.asfortranarray(x),
     "reversed": lambda x: np.flip(np.flip(x).copy()),
     "every second": lambda x: np.repeat(x, 2, axis=-1)[..., ::2],
 }
-
-
-def normal(*shape, dtype=np.float32):
-    return RNG.standard_normal(shape).astype(dtype)
 
 
 def product_kernel(dtype, term="a[i, k] * b[k, j]", guard="True"):

@@ -1,0 +1,1 @@
+from support.drawing import same_draws  # noqa: F401
