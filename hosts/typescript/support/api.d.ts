@@ -61,7 +61,7 @@ export interface DeviceTensor<D extends DType = DType, S extends Shape = Shape> 
   readonly isDestroyed: boolean;
   /** A row-major copy of the elements, as earlier launches leave them. */
   read(): Promise<Arrays[D]>;
-  /** Replaces every element, for later launches. The tensor must be row-major. */
+  /** Replaces every element of a row-major tensor, for later launches, and zeroes the rest of its last 32-bit word. */
   write(data: Arrays[D] | PlainArrays[D]): Promise<void>;
   /** Frees the memory once earlier launches are done with it. A wrapped buffer is left to its owner. */
   destroy(): void;

@@ -1,11 +1,12 @@
 // Checks a call's arguments against its kernel's plan.
 
 import { isFloat, rangeOf, rounded } from "./dtypes.js";
-import { describe, LaunchError, spanText, tupleText, valueText } from "./errors.js";
+import { LaunchError, refusal } from "./errors.js";
 import { evaluate } from "./formulas.js";
 import { givenGrid, launchedGrid } from "./grid.js";
 import { checkOverlap, checkSelfOverlap } from "./overlap.js";
-import { isRowMajor, refusal, viewOf } from "./views.js";
+import { describe, spanText, tupleText, valueText } from "./text.js";
+import { isRowMajor, viewOf } from "./views.js";
 
 /** @import { LaunchOptions } from "./api.js" */
 /** @import { Call, Kernel, ScalarParameter, TensorParameter, Value, View } from "./plan.js" */
@@ -46,8 +47,9 @@ function optionsOf({ parameters }, given) {
   }
   /** @type {any} */
   const options = given[parameters.length] ?? {};
-  const isTensor = options.shape || ArrayBuffer.isView(options);
-  if (given.length > parameters.length + 1 || typeof options !== "object" || Array.isArray(options) || isTensor) {
+  // A promise or one of WebGPU's objects has a tag, and no keys that would give it away.
+  const isPlain = Object.prototype.toString.call(options) === "[object Object]" && !options.shape;
+  if (given.length > parameters.length + 1 || !isPlain) {
     throw new LaunchError(`too many arguments: ${given.length} were given, but ${listed()}, and then the options`);
   }
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));

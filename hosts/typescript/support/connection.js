@@ -1,8 +1,9 @@
 // Which device a call runs on.
 
-import { describe, LaunchError } from "./errors.js";
+import { LaunchError } from "./errors.js";
 import { inTurn } from "./order.js";
 import { limitsOf } from "./session.js";
+import { describe } from "./text.js";
 
 /** @import { ContentsOf } from "./order.js" */
 

@@ -1,7 +1,8 @@
 // Evaluates `gpu.launch` and `gpu.require`. Integers do not wrap; floats round as in a kernel.
 
 import { hasSignBit, isFloat, itemSize, load, rangeOf, rounded, roundToEven, store } from "./dtypes.js";
-import { bitLength, LaunchError, spanText, valueText } from "./errors.js";
+import { LaunchError } from "./errors.js";
+import { bitLength, spanText, valueText } from "./text.js";
 
 /** @import { DType } from "./api.js" */
 /** @import { Bindings, Formula, Step, Value } from "./plan.js" */

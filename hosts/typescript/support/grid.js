@@ -1,7 +1,8 @@
 // How many threads a launch runs, and how its workgroups lie.
 
-import { describe, LaunchError, tupleText, valueText } from "./errors.js";
+import { LaunchError } from "./errors.js";
 import { evaluate } from "./formulas.js";
+import { describe, tupleText, valueText } from "./text.js";
 
 /** @import { LaunchOptions } from "./api.js" */
 /** @import { Bindings, Kernel, Value } from "./plan.js" */

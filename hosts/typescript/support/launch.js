@@ -2,15 +2,15 @@
 
 import { bufferSize, padded } from "./buffers.js";
 import { checkedCall } from "./checks.js";
-import { onDevice } from "./connection.js";
+import { onDevice, readyDevice } from "./connection.js";
 import { itemSize, store } from "./dtypes.js";
-import { DeviceError, LaunchError } from "./errors.js";
+import { DeviceError, LaunchError, refusal } from "./errors.js";
 import { product, workgroups } from "./grid.js";
 import { linesOf, summaryOf, WORD_BYTES } from "./log.js";
 import { tracked } from "./order.js";
 import { SLOT_BYTES } from "./program.js";
 import { Session } from "./session.js";
-import { copyElements, refusal } from "./views.js";
+import { copyElements } from "./views.js";
 
 /** @import { Range } from "./buffers.js" */
 /** @import { ContentsOf } from "./order.js" */
@@ -48,7 +48,7 @@ async function launch(kernel, given) {
 /** @param {Call} call */
 function commonDevice({ views, options }) {
   const anchor = views.find(({ resident }) => resident);
-  const device = options.device ?? anchor?.resident?.device;
+  const device = options.device == null ? anchor?.resident?.device : readyDevice(options.device);
   const stray = views.find(({ resident }) => resident && resident.device !== device);
   if (!stray) return device;
   throw refusal(stray.name, `is on another device than ${options.device ? "device=" : `\`${anchor?.name}\``}`);

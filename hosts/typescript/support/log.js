@@ -1,7 +1,8 @@
 // Reads the log in which a kernel leaves its fault and its printed lines.
 
 import { load } from "./dtypes.js";
-import { float32Text, KernelFault } from "./errors.js";
+import { KernelFault } from "./errors.js";
+import { float32Text } from "./text.js";
 
 /** @import { FaultKind } from "./api.js" */
 /** @import { Kernel, Part } from "./plan.js" */

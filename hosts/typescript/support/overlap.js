@@ -1,8 +1,9 @@
 // Whether tensors share bytes.
 
 import { itemSize } from "./dtypes.js";
-import { LaunchError, tupleText } from "./errors.js";
-import { hasStrides, isRowMajor, refusal } from "./views.js";
+import { LaunchError, refusal } from "./errors.js";
+import { tupleText } from "./text.js";
+import { hasStrides, isRowMajor } from "./views.js";
 
 /** @import { Kernel, View } from "./plan.js" */
 /** @typedef {Pick<View, "dtype" | "shape" | "strides" | "start">} Place */

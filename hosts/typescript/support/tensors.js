@@ -3,11 +3,12 @@
 import { bufferSize, padded, STORAGE, TENSOR_USAGE } from "./buffers.js";
 import { onDevice, readyDevice } from "./connection.js";
 import { ARRAYS, dtypeOf, itemSize } from "./dtypes.js";
-import { describe, LaunchError, tupleText } from "./errors.js";
+import { LaunchError, refusal } from "./errors.js";
 import { product } from "./grid.js";
 import { inTurn, tracked } from "./order.js";
 import { Session } from "./session.js";
-import { byteLength, isRowMajor, layoutOf, packed, refusal, viewOf } from "./views.js";
+import { describe, tupleText } from "./text.js";
+import { byteLength, isRowMajor, layoutOf, packed, viewOf } from "./views.js";
 
 /** @import * as api from "./api.js" */
 /** @import { Layout } from "./views.js" */

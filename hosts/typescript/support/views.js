@@ -1,17 +1,13 @@
 // What a caller passes as a tensor, and where its elements lie.
 
 import { dtypeOf, holds, isDType, itemSize } from "./dtypes.js";
-import { describe, LaunchError, tupleText } from "./errors.js";
+import { refusal } from "./errors.js";
 import { LIMIT, product } from "./grid.js";
+import { describe, tupleText } from "./text.js";
 
 /** @import { Shape } from "./api.js" */
 /** @import { View } from "./plan.js" */
 /** @typedef {Pick<View, "dtype" | "shape" | "strides">} Layout */
-
-/** @param {string} name @param {string} problem */
-export function refusal(name, problem) {
-  return new LaunchError(`\`${name}\` ${problem}`);
-}
 
 /** A resident tensor is known by its fields, so that one from another package serves too.
  * @param {string} name @param {any} given @param {boolean} isWritten @returns {View} */
@@ -51,7 +47,8 @@ export function layoutOf(name, dtype, shape, strides) {
   if (!isDType(dtype)) throw refusal(name, `has the dtype ${describe(dtype)}, which does not exist`);
   if (!areIntegers(shape)) throw refusal(name, "must have an array of integers as its shape");
   if (shape.some((extent) => extent < 0 || extent >= LIMIT)) {
-    throw refusal(name, `has shape ${tupleText(shape)}, but each extent must be from 0 to 2^31 - 1`);
+    const rule = Math.min(...shape) < 0 ? "no extent may be negative" : "each extent must be below 2^31";
+    throw refusal(name, `has shape ${tupleText(shape)}, but ${rule}`);
   }
   const steps = strides ?? rowMajor(shape);
   if (strides != null && !(areIntegers(steps) && steps.length === shape.length && steps.every((each) => each >= 0))) {
@@ -69,7 +66,7 @@ function areIntegers(value) {
 }
 
 /** @param {Shape} shape */
-export function rowMajor(shape) {
+function rowMajor(shape) {
   return shape.map((_, dimension) => product(shape.slice(dimension + 1)));
 }
 

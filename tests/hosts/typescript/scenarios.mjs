@@ -190,13 +190,18 @@ export function scenarios(k, gpu, device, fresh) {
       await refuses("with strides (3,) needs 4", { data: x, shape: [2], strides: [3] }, x, x);
       await refuses("an integer that is not negative", { data: x, shape: [1], strides: [-1] }, x, x);
       await refuses("an array of integers as its shape", { data: x }, x, x);
-      await refuses("each extent must be from 0", { data: x, shape: [2 ** 31], strides: [0] }, x, x);
+      await refuses("each extent must be below 2^31", { data: x, shape: [2 ** 31], strides: [0] }, x, x);
+      await refuses("no extent may be negative", { data: x, shape: [-1] }, x, x);
       await refuses("32-bit offsets", { data: x, shape: [3], strides: [2 ** 30] }, x, x);
       await refuses("which Float32Array does not", { data: x, shape: [1], dtype: "float16" }, x, x);
       await refuses("which does not exist", { data: x, shape: [1], dtype: "constructor" }, x, x);
-      await refuses("too many arguments", x, x, x, x);
+      for (const surplus of [x, [1], 1, tensor(x, [1]), toDevice(x), device, bufferFor(STORAGE)]) {
+        await refuses("too many arguments", x, x, x, surplus);
+      }
       await refuses("there is no option `block`", x, x, x, { block: 1 });
       await refuses("device= takes a GPUDevice", x, x, x, { device: gpu });
+      await refuses("device= takes a GPUDevice", await toDevice(x), x, x, { device: gpu });
+      await refuses("device= takes a GPUDevice", x, x, x, { device: gpu, grid: 0 });
       await fails(() => k.say(1, { grid: [2 ** 30, 2 ** 30] }), LaunchError, "the GPU runs fewer than 2^31");
       await fails(() => k.connect({}), LaunchError, "connect takes a GPUDevice or a GPU");
       await k.add(x, x, x);
