@@ -4,13 +4,12 @@ import dataclasses
 
 import pytest
 from conformance import broken
-from support.sources import python_kernel
+from support.sources import python_kernel, refusals
 
 from lanewise.core import ir
 from lanewise.core.plugins import registry
 from lanewise.core.plugins.capabilities import subset_id
 from lanewise.core.plugins.contract import Need
-from lanewise.core.plugins.negotiation import negotiate
 from lanewise.testing import conform
 
 
@@ -73,5 +72,4 @@ def test_a_subset_hides_no_missing_capability():
 )
 def test_one_run_reports_every_construct_once(backend, body, expected):
     kernel = python_kernel("x: Tensor[float32, N], y: Tensor[float32, N], i: Index", body).ir
-    refusals = negotiate(kernel, backend, registry.backend(backend).capabilities, exact=False)
-    assert [each.capability.removeprefix("gpu.") for each in refusals] == expected
+    assert [each.capability.removeprefix("gpu.") for each in refusals(kernel, backend)] == expected

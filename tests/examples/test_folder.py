@@ -1,29 +1,22 @@
 """The examples as a whole, and the matmuls from source file to GPU."""
 
-import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import backends
+from support.examples import float32_ir
+from support.processes import python
 
 import lanewise
 from lanewise import Kernel
 
 
-def python(*words, cwd):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}  # which may lead to the stand-in for Metal
-    done = subprocess.run([sys.executable, *map(str, words)], cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def ir_text(kernel):
-    return str(kernel.ir_for(dtypes=dict.fromkeys(kernel.origin.resolve().dtype_variables, "float32")))
+    return str(float32_ir(kernel))
 
 
 @pytest.fixture

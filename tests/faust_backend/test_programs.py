@@ -1,10 +1,9 @@
 """What the backend prints and refuses, which needs no toolchain."""
 
-from pathlib import Path
-
 import pytest
 from click.testing import CliRunner
-from support.sources import python_kernel
+from support.examples import EXAMPLES, float32_ir
+from support.sources import python_kernel, refusals
 
 import lanewise
 from lanewise.backends.faust.subset import CONSTRUCTS
@@ -12,9 +11,7 @@ from lanewise.cli import cli
 from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 SIGNALS = "i: Index, x: Tensor[float32, N], y: Tensor[float32, N]"
 
 FILTERS = {
@@ -57,10 +54,6 @@ REFUSED = {
 }
 
 
-def refusals(kernel):
-    return negotiate(kernel, "faust", registry.backend("faust").capabilities, exact=False)
-
-
 def programs(kernel):
     artifacts = registry.backend("faust").lower(CheckedKernel(kernel.ir), Specialisation())
     return {module.suffix: module.content.decode() for module in artifacts.modules}
@@ -74,7 +67,7 @@ def test_a_filter(name, snapshot):
 
 @pytest.mark.parametrize("construct", CONSTRUCTS)
 def test_a_refusal(construct, snapshot):
-    (found,) = refusals(python_kernel(*REFUSED[construct]).ir)
+    (found,) = refusals(python_kernel(*REFUSED[construct]).ir, "faust")
     assert found.capability == f"gpu.subset.{construct}"
     assert f"{found.span.line}:{found.span.column}: {found.message}\n{found.help}" == snapshot
 
@@ -105,14 +98,14 @@ def test_a_refusal(construct, snapshot):
     ],
 )
 def test_the_edge_of_the_subset(body, construct):
-    found = refusals(python_kernel(f"{SIGNALS}, d: int", body).ir)
+    found = refusals(python_kernel(f"{SIGNALS}, d: int", body).ir, "faust")
     assert [each.capability for each in found] == [f"gpu.subset.{construct}"]
 
 
 @pytest.mark.parametrize("language", ["py", "ts"])
 def test_every_other_example_is_refused(language):
     def is_accepted(kernel):
-        return not refusals(kernel.ir_for(dtypes=dict.fromkeys(kernel.origin.resolve().dtype_variables, "float32")))
+        return not refusals(float32_ir(kernel), "faust")
 
     files = EXAMPLES.glob(f"*.{language}")
     accepted = {file.stem for file in files if any(map(is_accepted, lanewise.load(file).kernels.values()))}

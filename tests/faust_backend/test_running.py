@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from support.examples import EXAMPLES
+from support.processes import python
 from support.sources import python_kernel
 
 import lanewise
@@ -20,7 +22,6 @@ from lanewise.testing import assert_conforms
 
 pytestmark = pytest.mark.needs("faust")
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 SIGNALS = "i: Index, x: Tensor[float32, int], y: Tensor[float32, int]"
 ECHO = """
 import { gpu, kernel, type Index, type Tensor, type float32, type int32 } from "lanewise";
@@ -252,7 +253,7 @@ def built(tmp_path):
 
 def test_a_built_package_runs(built):
     script = "import effects, numpy as np; effects.echo(np.ones(3, 'f'), y := np.ones(3, 'f'), 1, 2); print(y)"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=built, text=True) == "[1. 3. 3.]\n"
+    assert python("-c", script, cwd=built) == "[1. 3. 3.]\n"
 
 
 @pytest.mark.needs("g++")

@@ -1,13 +1,13 @@
 """Each example either passes its own test on this backend, or is refused."""
 
 import pytest
-from examples.conftest import FOLDER, Example
+from examples.conftest import Example
 from support.backends import Backend
+from support.examples import EXAMPLES, float32_ir
+from support.sources import refusals
 
 import lanewise
 from examples import test_irregular, test_learning, test_numerical
-from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate
 
 REFUSED = {
     "attention": "gpu.memory.private",
@@ -21,19 +21,17 @@ REFUSED = {
 
 _TESTS = {**vars(test_irregular), **vars(test_learning), **vars(test_numerical)}
 globals().update(
-    {f"test_{x.stem}": _TESTS[f"test_{x.stem}"] for x in sorted(FOLDER.glob("*.py")) if x.stem not in REFUSED}
+    {f"test_{x.stem}": _TESTS[f"test_{x.stem}"] for x in sorted(EXAMPLES.glob("*.py")) if x.stem not in REFUSED}
 )
 
 
 @pytest.fixture(params=[pytest.param(each, marks=pytest.mark.needs("onnx")) for each in ("py", "ts")])
 def example(request):
-    return Example(FOLDER / f"{request.function.__name__.removeprefix('test_')}.{request.param}", Backend("onnx"))
+    return Example(EXAMPLES / f"{request.function.__name__.removeprefix('test_')}.{request.param}", Backend("onnx"))
 
 
 @pytest.mark.parametrize("language", ["py", "ts"])
 @pytest.mark.parametrize(("name", "capability"), REFUSED.items())
 def test_a_refused_example(name, capability, language):
-    (kernel,) = lanewise.load(FOLDER / f"{name}.{language}").kernels.values()
-    checked = kernel.ir_for(dtypes=dict.fromkeys(kernel.origin.resolve().dtype_variables, "float32"))
-    refusals = negotiate(checked, "onnx", registry.backend("onnx").capabilities, exact=False)
-    assert capability in [each.capability for each in refusals]
+    (kernel,) = lanewise.load(EXAMPLES / f"{name}.{language}").kernels.values()
+    assert capability in [each.capability for each in refusals(float32_ir(kernel), "onnx")]

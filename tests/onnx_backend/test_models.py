@@ -1,21 +1,16 @@
 """The models themselves, as someone who has only ONNX gets them, and the refusals."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from support.sources import python_kernel
+from support.examples import EXAMPLES, float32_ir
+from support.onnx_graphs import graph_text, model_of
+from support.sources import python_kernel, refusals
 
 import lanewise
 from lanewise.cli import cli
-from lanewise.core.checked import CheckedKernel
-from lanewise.core.passes.targets import Request
-from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate, specialisation_for
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTORS = "i: Index, x: Tensor[float32, N], y: Tensor[float32, N]"
 ROWS = "i: Index, x: Tensor[float32, M, K], y: Tensor[float32, M]"
 MATRICES = "i: Index, j: Index, a: Tensor[float32, M, K], b: Tensor[float32, K, N], c: Tensor[float32, M, N]"
@@ -47,17 +42,6 @@ REFUSED = {
 needs_onnx = pytest.mark.needs("onnx")
 
 
-def request(kernel):
-    return Request(
-        CheckedKernel(kernel.ir), specialisation_for("onnx", registry.backend("onnx").capabilities, False, {})
-    )
-
-
-def graph_text(kernel):
-    row = registry.backend("onnx").capabilities.passes[0]
-    return row.show(row.run(request(kernel)))
-
-
 def checked(content):
     """The model, and a session with onnxruntime's default options."""
     import onnx
@@ -70,7 +54,7 @@ def checked(content):
 
 
 def taken_away(parameters, body):
-    return checked(registry.backend("onnx").lower(*request(python_kernel(parameters, body))).modules[0].content)
+    return checked(model_of(python_kernel(parameters, body).ir))
 
 
 def ports(session):
@@ -85,7 +69,7 @@ def test_a_graph(name, snapshot):
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refusal(name, snapshot):
     *source, exact = REFUSED[name]
-    (refusal,) = negotiate(python_kernel(*source).ir, "onnx", registry.backend("onnx").capabilities, exact=exact)
+    (refusal,) = refusals(python_kernel(*source).ir, "onnx", exact=exact)
     assert f"{refusal.capability}\n{refusal}" == snapshot
 
 
@@ -112,14 +96,11 @@ def test_a_built_matmul_is_one_node_and_runs_at_any_size(tmp_path):
 
 @needs_onnx
 def test_every_example_that_is_claimed_passes_the_checker():
-    backend, count = registry.backend("onnx"), 0
-    for kernel in (each for file in EXAMPLES.glob("*.py") for each in lanewise.load(file).kernels.values()):
-        typed = kernel.ir_for(dtypes=dict.fromkeys(kernel.origin.resolve().dtype_variables, "float32"))
-        if not negotiate(typed, "onnx", backend.capabilities, exact=False):
-            specialisation = specialisation_for("onnx", backend.capabilities, False, {})
-            checked(backend.lower(CheckedKernel(typed), specialisation).modules[0].content)
-            count += 1
-    assert count >= 21
+    kernels = (float32_ir(each) for file in EXAMPLES.glob("*.py") for each in lanewise.load(file).kernels.values())
+    claimed = [each for each in kernels if not refusals(each, "onnx")]
+    assert len(claimed) >= 21
+    for kernel in claimed:
+        checked(model_of(kernel))
 
 
 @needs_onnx

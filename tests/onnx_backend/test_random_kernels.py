@@ -13,12 +13,10 @@ import pytest
 from support.random_kernels import kernel_of, require_none, seeds
 from support.random_kernels.agreement import disagreement
 from support.random_kernels.launches import random_program
-from support.sources import python_kernel
+from support.sources import python_kernel, refusals
 
 import lanewise
 from lanewise.backends.onnx import chunks
-from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate
 
 pytestmark = pytest.mark.needs("onnx")
 
@@ -113,7 +111,7 @@ def outcome(kernel, writer, seed, backend, **options):
 
 
 def is_claimed(kernel, exact=False):
-    return not negotiate(kernel.ir, "onnx", registry.backend("onnx").capabilities, exact=exact)
+    return not refusals(kernel.ir, "onnx", exact=exact)
 
 
 @functools.cache

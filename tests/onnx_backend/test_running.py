@@ -1,15 +1,15 @@
 """Launches through onnxruntime."""
 
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
+from support.examples import EXAMPLES
+from support.processes import python
 from support.sources import python_kernel
 
 import lanewise
@@ -19,7 +19,6 @@ from lanewise.testing import assert_conforms
 
 pytestmark = pytest.mark.needs("onnx")
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 VECTORS = "i: Index, x: Tensor[float32, N], y: Tensor[float32, N]"
 
 MEMORY_PROBE = """
@@ -81,11 +80,6 @@ def compiled(parameters, body, **options):
     return python_kernel(parameters, body).compile("onnx", **options)
 
 
-def python(*words, cwd=None):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return subprocess.run([sys.executable, *words], cwd=cwd, env=environment, check=True, capture_output=True).stdout
-
-
 def test_conformance():
     report = assert_conforms("onnx", jobs=min(os.cpu_count(), 16))
     reasons = {result.detail for result in report.results if result.status != "passed"}
@@ -103,14 +97,14 @@ def test_no_value_spans_all_the_axes():
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count memory in other units")
 def test_a_loop_far_longer_than_its_tensor_takes_little_memory():
     """Each would take a gibibyte."""
-    *outcomes, kibibytes = python("-c", WRONG_EXTENT_PROBE + PRINT_PEAK).decode().splitlines()
+    *outcomes, kibibytes = python("-c", WRONG_EXTENT_PROBE + PRINT_PEAK).splitlines()
     assert outcomes == ["3.0 3.0", "x[0, 3], but x has shape (16000, 3)", "x[0, 0], but x has shape (0, 268435456)"]
     assert int(kibibytes) < 600 * 1024
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 def test_a_forked_child_launches_and_exits():
-    assert python("-c", FORK_PROBE).split() == [b"2.0", b"0"]
+    assert python("-c", FORK_PROBE).split() == ["2.0", "0"]
 
 
 def test_a_fault_ends_a_very_long_loop():
@@ -224,7 +218,7 @@ def test_a_built_package_runs_on_any_grid(tmp_path):
     script = (
         "import numpy as np, built; x, y = np.zeros((2, 2, 2), 'f4'); built.softmax(x, y, grid=1); print(y.tolist())"
     )
-    assert python("-c", script, cwd=tmp_path).strip() == b"[[0.5, 0.5], [0.0, 0.0]]"
+    assert python("-c", script, cwd=tmp_path).strip() == "[[0.5, 0.5], [0.0, 0.0]]"
 
 
 def test_the_commands():

@@ -5,14 +5,11 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+from support.onnx_graphs import graph_text
 from support.sources import python_kernel
 
 import lanewise
-from lanewise.core.checked import CheckedKernel
 from lanewise.core.dtypes import DType
-from lanewise.core.passes.targets import Request
-from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import specialisation_for
 
 pytestmark = pytest.mark.needs("onnx")
 
@@ -33,12 +30,6 @@ def agree(kernel, *arguments, **launch):
         return repr([np.asarray(each).tolist() for each in copies])
 
     assert outcome(kernel.compile("onnx")) == outcome(kernel.compile("simulator", reference=True))
-
-
-def graph_text(kernel):
-    capabilities = registry.backend("onnx").capabilities
-    row = capabilities.passes[0]
-    return row.show(row.run(Request(CheckedKernel(kernel.ir), specialisation_for("onnx", capabilities, False, {}))))
 
 
 def numbered(dtype, *shape):

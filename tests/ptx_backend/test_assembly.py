@@ -3,15 +3,15 @@
 import mmap
 import re
 import subprocess
-import sys
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import pytest
 from support import straying
+from support.examples import EXAMPLES, example, float32_ir
+from support.processes import python
 from support.random_kernels import kernel_of, seeds
 from support.random_kernels.launches import random_program
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, specialised
 
 import lanewise
 from lanewise.backends.nvidia.stores import with_explicit_truncation
@@ -30,13 +30,15 @@ from lanewise.testing.conformance.trials import Conditions
 
 pytestmark = pytest.mark.needs("ptx", "ptxas")
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-GENERIC = "binary_search", "gelu"
 VECTORS = "x: Tensor[float32, N], y: Tensor[float32, N], i: Index"
 
 
 def ptx_of(kernel, *, exact=False):
     return unpacked(registry.backend("ptx").lower(CheckedKernel(kernel), Specialisation(exact)))[0]
+
+
+def specialised_ptx(kernel, shapes, grid):
+    return unpacked(registry.backend("ptx").lower(*specialised(kernel, shapes, grid)))[0]
 
 
 @pytest.fixture
@@ -54,7 +56,7 @@ def assemble(tmp_path):
 @pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.ts")), ids=lambda file: file.stem)
 def test_every_example_assembles(file, assemble):
     for kernel in lanewise.load(file).kernels.values():
-        assemble(ptx_of(kernel.ir_for(dtypes={"T": "float32"} if file.stem in GENERIC else None)))
+        assemble(ptx_of(float32_ir(kernel)))
 
 
 @pytest.mark.parametrize("family", ["op.*/loaded", "atomic.*/unread", "warp.*.int32*"])
@@ -96,32 +98,23 @@ def test_an_atomic_sum_is_one_instruction(dtype):
     kernel = python_kernel(
         f"x: Tensor[{dtype}, N], y: Tensor[{dtype}, N], i: Index", "x[i] = gpu.atomic_add(y, i, x[i])"
     )
-    checked, assumptions = assumptions_for(kernel, [(64,), (64,)], (64,))
-    ptx = unpacked(registry.backend("ptx").lower(checked, Specialisation(assumptions=assumptions)))[0]
+    ptx = specialised_ptx(kernel, [(64,), (64,)], (64,))
     assert [".add." in each for each in re.findall(r"atom\.\S+", ptx)] == [True]
 
 
 def test_an_input_is_read_through_the_read_only_cache():
-    checked, assumptions = assumptions_for(python_kernel(VECTORS, "y[i] = x[i]"), [(64,), (64,)], (64,))
-    assert (
-        "ld.global.nc" in unpacked(registry.backend("ptx").lower(checked, Specialisation(assumptions=assumptions)))[0]
-    )
+    assert "ld.global.nc" in specialised_ptx(python_kernel(VECTORS, "y[i] = x[i]"), [(64,), (64,)], (64,))
 
 
 @pytest.mark.parametrize("side", [512, 4096])
 def test_a_product_reads_its_tiles_only_as_vectors(side):
-    matmul = lanewise.load(EXAMPLES / "matmul.ts").matmul
-    checked, assumptions = assumptions_for(matmul, [(side, side)] * 3, (side, side))
-    ptx = unpacked(registry.backend("ptx").lower(checked, Specialisation(assumptions=assumptions)))[0]
+    ptx = specialised_ptx(example("matmul", "ts"), [(side, side)] * 3, (side, side))
     assert {each[0] for each in re.findall(r"ld\.shared\.(\w+)", ptx)} == {"v"}
 
 
 def test_the_llvm_ir_of_a_cooperative_kernel(snapshot):
-    kernel = lanewise.load(EXAMPLES / "warp_reduction.py").warp_reduction
-    checked, assumptions = assumptions_for(kernel, [(1024,), (1024,), (1,)], (1024,))
-    rows = outputs(
-        registry.backend("ptx").capabilities.passes, Request(checked, Specialisation(assumptions=assumptions))
-    )
+    request = Request(*specialised(example("warp_reduction"), [(1024,), (1024,), (1,)], (1024,)))
+    rows = outputs(registry.backend("ptx").capabilities.passes, request)
     assert next(row.show(output) for row, output in rows if row.name == "llvm") == snapshot
 
 
@@ -139,9 +132,7 @@ rows = registry.backend("ptx").capabilities.passes
 *_, (_, printed) = outputs(rows[:3], request)
 optimised = lambda: rows[3].run(printed)
 """
-    done = subprocess.run([sys.executable, "-c", start + script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return python("-c", start + script)
 
 
 def test_a_module_in_a_cycle_of_garbage_is_freed_once():

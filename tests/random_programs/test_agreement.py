@@ -10,9 +10,7 @@ from support.random_kernels import kernel_of, require_none, seeds
 from support.random_kernels.agreement import disagreement
 from support.random_kernels.launches import random_program
 from support.random_kernels.tree import DTYPES
-
-from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate
+from support.sources import refusals
 
 QUICK = 80
 
@@ -61,9 +59,8 @@ def test_agrees_with_the_reference(backend, seed):
 )
 def test_a_narrower_backend_agrees_with_the_reference(backend, seed):
     """On the first program, of those that go with this seed, that needs nothing that the backend lacks."""
-    capabilities = registry.backend(backend).capabilities
     programs = (random_program(seed + (turn << 20)) for turn in itertools.count())
-    program = next(x for x in programs if not negotiate(kernel_of(x).ir, backend, capabilities, exact=x.exact_only))
+    program = next(x for x in programs if not refusals(kernel_of(x).ir, backend, exact=x.exact_only))
     require_none(functools.partial(disagreement, backend=f"{backend}-straying", exact=False), program)
 
 

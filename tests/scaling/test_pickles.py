@@ -10,7 +10,6 @@ import subprocess
 import sys
 import weakref
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -18,6 +17,7 @@ import pytest
 from driver.samples import PYTHON, X, execute, mapped, python_map, typescript_map, write
 from msgspec.structs import replace
 from support import backends
+from support.examples import EXAMPLES, float32_ir
 
 import lanewise
 from lanewise import CompileError, Index, KernelFault, LaunchError, PluginError, Tensor, device, float32, kernel
@@ -26,7 +26,6 @@ from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
 from lanewise.profiling import profile
 from lanewise.simulator.backend import Simulator
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 GENERIC = f"""{PYTHON}
 @device
 def wide(v: float) -> float:
@@ -82,8 +81,7 @@ def test_every_example_keeps_its_ir(suffix):
     kernels = [each for file in EXAMPLES.glob(f"*{suffix}") for each in lanewise.load(file).kernels.values()]
     assert len(kernels) > 30
     for each in kernels:
-        dtypes = dict.fromkeys(each.origin.resolve().dtype_variables, "float32")
-        assert sent(each).ir_for(dtypes=dtypes, trace=0) == each.ir_for(dtypes=dtypes, trace=0)
+        assert float32_ir(sent(each), trace=0) == float32_ir(each, trace=0)
 
 
 def test_a_process_without_the_sources_runs_and_blames_them(tmp_path):

@@ -2,19 +2,19 @@
 
 import io
 import pickle
-import subprocess
 import sys
 import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import numpy as np
 import pytest
 from driver.samples import PYTHON, execute, mapped, python_map, write
 from support import backends
+from support.examples import EXAMPLES
+from support.processes import python
 
 import lanewise
 from lanewise import KernelFault
@@ -22,7 +22,6 @@ from lanewise.driver import compiling
 from lanewise.driver.host_syntax import tree_of
 
 THREADS = 6
-EXAMPLES = Path(__file__).parents[2] / "examples"
 QUEUED = backends.params("opencl", "wgsl", "spirv", "metal")
 SYNCHRONOUS = [
     *backends.params("simulator", "mlir"),
@@ -75,7 +74,7 @@ assert sys.getrecursionlimit() == limit
 
 
 def test_threads_may_be_the_first_to_import_parse_and_compile():
-    subprocess.run([sys.executable, "-c", FIRST_USE], cwd=EXAMPLES, check=True)
+    python("-c", FIRST_USE, cwd=EXAMPLES)
 
 
 def test_threads_that_need_the_same_code_compile_it_once(tmp_path):

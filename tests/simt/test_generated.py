@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from support import backends, straying
+from support.examples import example
 from support.random_kernels import kernel_of, seeds
 from support.random_kernels.launches import random_program
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, refusals, specialised
 
-import lanewise
 from lanewise.backends.cuda import nvrtc
 from lanewise.backends.simt.backend import freedom_of
 from lanewise.backends.simt.planning import likeliest
@@ -22,20 +22,10 @@ from lanewise.core.errors import LaunchError
 from lanewise.core.launch.manifest import unpacked
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins import registry
-from lanewise.core.plugins.negotiation import negotiate
 
 ROOT = Path(__file__).parents[2]
 DIALECTS = ["cuda", "opencl", "metal", "wgsl"]
 DOUBLING = python_kernel("x: Tensor[float32, M, N], i: Index, j: Index", "x[i, j] *= 2")
-
-
-def example(name):
-    return lanewise.load(ROOT / "examples" / f"{name}.py")[name]
-
-
-def specialised(kernel, shapes, grid):
-    checked, assumptions = assumptions_for(kernel, shapes, grid)
-    return checked, Specialisation(assumptions=assumptions)
 
 
 def schedule_of(kernel, shapes, grid, backend="cuda"):
@@ -130,12 +120,12 @@ def test_what_is_past_a_backend_s_limits_is_named_where_it_starts():
     tensors = ", ".join(f"t{number}: Tensor[int32, N]" for number in range(29))
     body = "a = gpu.shared(int32, 6144)\nb = gpu.shared(int32, 1)\na[0], b[0] = 1, 2\nt0[0] = a[0] + b[0]"
     kernel = python_kernel(tensors, body, block=1).ir
-    found = negotiate(kernel, "wgsl", registry.backend("wgsl").capabilities, exact=False)
+    found = refusals(kernel, "wgsl")
     assert [(each.capability, each.span) for each in found] == [
         ("gpu.memory.tensor-count", kernel.tensors[28].span),
         ("gpu.memory.shared.size", kernel.shared[1].span),
     ]
-    assert not negotiate(kernel, "cuda", registry.backend("cuda").capabilities, exact=False)
+    assert not refusals(kernel, "cuda")
 
 
 @pytest.mark.needs("cuda")

@@ -5,11 +5,10 @@ import textwrap
 import numpy as np
 import pytest
 from support import backends
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, specialised
 
 import lanewise
 from lanewise.core.launch.manifest import unpacked
-from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.plugins import registry
 
 ON_EACH = backends.only("opencl", "wgsl", "spirv", "mlir", "cuda", "ptx")
@@ -18,8 +17,7 @@ TABLE = np.arange(35, dtype=np.int32).reshape(5, 7)
 
 
 def source_of(kernel, shapes, grid, backend="cuda"):
-    checked, assumptions = assumptions_for(kernel, shapes, grid)
-    return unpacked(registry.backend(backend).lower(checked, Specialisation(assumptions=assumptions)))[0]
+    return unpacked(registry.backend(backend).lower(*specialised(kernel, shapes, grid)))[0]
 
 
 def fibonacci(limit, most):

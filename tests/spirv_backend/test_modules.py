@@ -2,16 +2,15 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from support import spirv
+from support.examples import EXAMPLES, example
 from support.random_kernels import kernel_of, seeds
 from support.random_kernels.launches import random_program
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, specialised
 
-import lanewise
 from lanewise.backends.spirv import assembly
 from lanewise.backends.spirv.declarations import features_of
 from lanewise.cli import cli
@@ -22,7 +21,6 @@ from lanewise.core.plugins import registry
 
 pytestmark = pytest.mark.needs("spirv-val")
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 FLOATS = "x: Tensor[float32, N], out: Tensor[float32, N], i: Index"
 COOPERATIVE = """
 cells = gpu.shared(uint8, 32)
@@ -39,19 +37,18 @@ def rows_of(checked, specialisation=None):
     return {name: text for name, (text, _) in shown.items()} | {"binary": shown["encode"][1].modules[0].content}
 
 
-def specialised(kernel, *shapes):
-    checked, assumptions = assumptions_for(kernel, shapes or [(64,)] * len(kernel.ir.tensors), [64])
-    return rows_of(checked, Specialisation(assumptions=assumptions))
+def rows_for_launch(kernel, *shapes):
+    return rows_of(*specialised(kernel, shapes or [(64,)] * len(kernel.ir.tensors), [64]))
 
 
 def test_a_free_kernel(snapshot):
     body = "v = x[i]\nwhile v < 100:\n    v = v * v + 2\nout[i] = max(v, -0.5)"
-    assert specialised(python_kernel(FLOATS, body))["select"] == snapshot
+    assert rows_for_launch(python_kernel(FLOATS, body))["select"] == snapshot
 
 
 def test_a_cooperative_kernel(snapshot):
     kernel = python_kernel("x: Tensor[uint8, 32], out: Tensor[int64, 1], i: Index", COOPERATIVE, block=32)
-    assert specialised(kernel, (32,), (1,))["select"] == snapshot
+    assert rows_for_launch(kernel, (32,), (1,))["select"] == snapshot
 
 
 def assert_the_text_is_the_binary(rows):
@@ -71,7 +68,7 @@ def test_khronos_assembles_the_text_to_the_same_words(seed):
 def test_every_kind_of_float_has_a_spelling(dtype):
     values = ["math.inf", "-math.inf", "math.nan", "-0.0", "0.0", "1e-42", "0.1", "3e38"]
     body = "\n".join(f"out[{place}] = {value}" for place, value in enumerate(values))
-    assert_the_text_is_the_binary(specialised(python_kernel(f"out: Tensor[{dtype}, N]", body)))
+    assert_the_text_is_the_binary(rows_for_launch(python_kernel(f"out: Tensor[{dtype}, N]", body)))
 
 
 @pytest.mark.needs("spirv-as")
@@ -80,8 +77,7 @@ def test_every_kind_of_float_has_a_spelling(dtype):
     [("softmax", [(64, 1 << 16)] * 2, [64], "PartialCount"), ("matmul", [(2048, 2048)] * 3, [2048, 2048], "Unroll")],
 )
 def test_loops_keep_their_hints(name, shapes, grid, hint):
-    checked, assumptions = assumptions_for(lanewise.load(EXAMPLES / f"{name}.py")[name], shapes, grid)
-    assert_the_text_is_the_binary(rows := rows_of(checked, Specialisation(assumptions=assumptions)))
+    assert_the_text_is_the_binary(rows := rows_of(*specialised(example(name), shapes, grid)))
     assert hint in rows["select"]
 
 
@@ -101,7 +97,7 @@ def test_any_name_is_a_name():
     ],
 )
 def test_only_a_product_with_one_use_is_fused_and_nothing_may_be_regrouped(body, fused, products):
-    text = specialised(python_kernel(FLOATS, body))["select"]
+    text = rows_for_launch(python_kernel(FLOATS, body))["select"]
     assert (text.count(" Fma "), text.count("OpFMul")) == (fused, products)
     assert text.count("NoContraction") == fused + products + text.count("OpFAdd") + text.count("OpFSub")
 
@@ -120,7 +116,7 @@ def test_only_a_product_with_one_use_is_fused_and_nothing_may_be_regrouped(body,
     ],
 )
 def test_a_module_lists_just_the_features_that_it_needs(dtype, body, features):
-    assert features_of(specialised(python_kernel(f"x: Tensor[{dtype}, N], i: Index", body))["binary"]) == features
+    assert features_of(rows_for_launch(python_kernel(f"x: Tensor[{dtype}, N], i: Index", body))["binary"]) == features
 
 
 def test_only_a_buffer_that_no_other_name_can_reach_is_restricted():
@@ -137,9 +133,8 @@ def test_an_output_is_coherent_only_across_a_barrier(body, coherent):
 
 
 def test_a_schedule_for_a_cpu_fills_its_warps_and_shares_out_no_row():
-    checked, assumptions = assumptions_for(lanewise.load(EXAMPLES / "softmax.py").softmax, [(500, 4000)] * 2, [500])
     for_gpu, for_cpu = (
-        rows_of(checked, Specialisation(options=(("schedule_for", kind),), assumptions=assumptions))
+        rows_of(*specialised(example("softmax"), [(500, 4000)] * 2, [500], schedule_for=kind))
         for kind in ("gpu", "cpu")
     )
     assert "OpControlBarrier" in for_gpu["select"] and "OpControlBarrier" not in for_cpu["select"]
@@ -162,7 +157,7 @@ def test_the_command_shows_each_row():
 def test_the_validator_sees_what_the_backend_writes(monkeypatch):
     monkeypatch.setattr(spirv, "ENVIRONMENT", ("--target-env", "vulkan1.0"))
     with pytest.raises(AssertionError, match=r"Invalid SPIR-V binary version 1\.5"):
-        specialised(python_kernel(FLOATS, "out[i] = x[i]"))
+        rows_for_launch(python_kernel(FLOATS, "out[i] = x[i]"))
 
 
 def test_the_validator_can_fail():

@@ -3,7 +3,6 @@
 import gc
 import os
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +11,7 @@ import pytest
 from runtime.kernels import ADD, compiled
 from runtime.queued import connection_of, spy
 from support import spirv
+from support.processes import python
 
 import lanewise
 from lanewise import LaunchError
@@ -46,12 +46,6 @@ class Bare(_cffi_backend.FFI):
 _cffi_backend.FFI = Bare
 cli(["backends"])
 """
-
-
-def python(*arguments, **environment):
-    ran = subprocess.run([sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    return ran.stdout
 
 
 def limit(monkeypatch, device, name, most):

@@ -6,8 +6,11 @@ import numpy as np
 
 import lanewise
 from lanewise.core.checked import CheckedKernel
+from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.launch.views import Geometry, Layout
 from lanewise.core.lift.assume import assume
+from lanewise.core.plugins import registry
+from lanewise.core.plugins.negotiation import negotiate
 
 # Each is a multiple of 16 where `i` is, given a round `n`, but is not made of runs of consecutive numbers.
 BROKEN_RUNS = [
@@ -38,3 +41,13 @@ def assumptions_for(kernel, shapes, grid, scalars=(), *, exact=False):
     strides = (tuple(int(np.prod(shape[place + 1 :])) for place in range(len(shape))) for shape in shapes)
     layouts = tuple(Layout(shape, each, aligned=True) for shape, each in zip(shapes, strides, strict=True))
     return checked, assume(checked.lifted(exact=exact), Geometry(layouts, (*grid, 1, 1)[:3]), scalars)
+
+
+def specialised(kernel, shapes, grid, scalars=(), *, exact=False, **options):
+    """What a backend's `lower` takes for such a launch."""
+    checked, assumptions = assumptions_for(kernel, shapes, grid, scalars, exact=exact)
+    return checked, Specialisation(exact, tuple(options.items()), assumptions)
+
+
+def refusals(kernel_ir, backend, *, exact=False):
+    return negotiate(kernel_ir, backend, registry.backend(backend).capabilities, exact=exact)

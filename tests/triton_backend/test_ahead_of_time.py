@@ -6,7 +6,7 @@ from itertools import count, islice
 import pytest
 from support.random_kernels import kernel_of, launch_of
 from support.random_kernels.launches import random_program
-from support.sources import BROKEN_RUNS, assumptions_for, python_kernel
+from support.sources import BROKEN_RUNS, python_kernel, specialised
 from support.wandering import Wandering
 
 from lanewise.backends.triton.backend import TritonBackend
@@ -19,8 +19,8 @@ SIZE = 4096
 
 
 def build(binary, kernel, *launch, exact=False):
-    checked, assumptions = assumptions_for(kernel, *launch, exact=exact) if launch else (CheckedKernel(kernel.ir), None)
-    artifacts = TritonBackend().lower(checked, Specialisation(exact=exact, assumptions=assumptions))
+    request = specialised(kernel, *launch, exact=exact) if launch else (CheckedKernel(kernel.ir), Specialisation(exact))
+    artifacts = TritonBackend().lower(*request)
     assembly = compiler.compile_for(TARGETS[binary], *compiler.unpacked(artifacts)).asm
     assert assembly[binary].startswith(b"\x7fELF")
     return assembly["ptx" if binary == "cubin" else "amdgcn"]
@@ -164,8 +164,7 @@ def test_two_roundings_are_not_merged():
 )
 def test_a_barrier_separates_unrolled_copies_of_a_store_that_may_meet(body, ordered):
     kernel = python_kernel("out: Tensor[int32, M, N], n: int32", f"i = gpu.global_id(0)\n{body}")
-    checked, assumptions = assumptions_for(kernel, [(SIZE, 8)], (SIZE,), [1])
-    source, _ = compiler.unpacked(Wandering().lower(checked, Specialisation(False, (("using", "tiles"),), assumptions)))
+    source, _ = compiler.unpacked(Wandering().lower(*specialised(kernel, [(SIZE, 8)], (SIZE,), [1], using="tiles")))
     assert "tl.static_range" in source
     assert ("\n        tl.debug_barrier()" in source) == ordered
 

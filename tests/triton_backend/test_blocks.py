@@ -3,10 +3,9 @@
 import re
 
 import pytest
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, specialised
 
 from lanewise.backends.triton.backend import TritonBackend
-from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.ops import ATOMICS
 
 compiler = pytest.importorskip("lanewise.backends.triton.compiler")
@@ -27,8 +26,7 @@ x[gpu.global_id(0)] = part[0]
 
 
 def lowered(body, threads=1024):
-    checked, assumptions = assumptions_for(python_kernel("x: Tensor[float32, N]", body), [(threads,)], (threads,))
-    return TritonBackend().lower(checked, Specialisation(assumptions=assumptions))
+    return TritonBackend().lower(*specialised(python_kernel("x: Tensor[float32, N]", body), [(threads,)], (threads,)))
 
 
 def ptx(body):
@@ -72,8 +70,7 @@ def test_a_warp_follows_the_rows_of_a_clamped_access_and_loads_no_vectors():
         "j, i = gpu.global_id(0), gpu.global_id(1)\ngpu.barrier()\nout[i, j] = x[min(i, 7), min(4 * j, 1020)]",
         block=(32, 8),
     )
-    checked, assumptions = assumptions_for(kernel, [(4096, 4096)] * 2, (4096, 4096))
-    artifacts = TritonBackend().lower(checked, Specialisation(assumptions=assumptions))
+    artifacts = TritonBackend().lower(*specialised(kernel, [(4096, 4096)] * 2, (4096, 4096)))
     assembly = compiler.compile_for(compiler.GPUTarget("cuda", 90, 32), *compiler.unpacked(artifacts)).asm
     assert set(re.findall(r"threadsPerWarp = \[(\d+, \d+)\]", assembly["ttgir"])) == {"1, 32"}
     assert set(re.findall(r"(?:ld|st)\.global\S*", assembly["ptx"])) == {"ld.global.nc.b32", "st.global.b32"}

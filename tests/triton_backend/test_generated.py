@@ -1,12 +1,11 @@
 """The generated source is readable and repeatable, and users' names stay names in it."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.processes import python
 from support.sources import assumptions_for, python_kernel
 
 import lanewise
@@ -50,20 +49,13 @@ def test_output_does_not_depend_on_hash_seeds():
     script = """
 from support.random_kernels import kernel_of, launch_of
 from support.random_kernels.launches import random_program
-from support.sources import *
-from lanewise.backends.triton.backend import *
+from support.sources import specialised
+from lanewise.backends.triton.backend import TritonBackend
 for seed in range(12):
     program = random_program(seed)
-    checked, assumptions = assumptions_for(kernel_of(program), *launch_of(program))
-    print(TritonBackend().lower(checked, Specialisation(assumptions=assumptions)))
+    print(TritonBackend().lower(*specialised(kernel_of(program), *launch_of(program))))
 """
-
-    def output(seed):
-        environment = {**os.environ, "PYTHONHASHSEED": seed}
-        command = [sys.executable, "-c", script]
-        return subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, check=True, capture_output=True)
-
-    assert output("1").stdout == output("2").stdout != b""
+    assert python("-c", script, PYTHONHASHSEED="1") == python("-c", script, PYTHONHASHSEED="2") != ""
 
 
 def test_names_that_triton_could_misread(backend):

@@ -3,12 +3,11 @@
 import cases
 import pytest
 from calibration.launches import lifted
-from support.sources import assumptions_for, python_kernel
+from support.sources import python_kernel, specialised
 
 import lanewise
 from lanewise.backends.triton.backend import TritonBackend
 from lanewise.backends.triton.planning.search import descents, shortlist
-from lanewise.core.launch.specialisation import Specialisation
 
 
 def chosen(case):
@@ -59,18 +58,16 @@ def test_the_widest_axis_follows_the_strides(transposed):
 
 def test_the_alternatives_differ_and_start_with_the_default():
     kernel = python_kernel("x: Tensor[float32, M, N], i: Index, j: Index", "x[i, j] += 1")
-    checked, assumptions = assumptions_for(kernel, [(999, 999)], (999, 999))
-    backend, specialisation = TritonBackend(), Specialisation(assumptions=assumptions)
-    alternatives = backend.alternatives(checked, specialisation)
-    assert alternatives[0] == backend.lower(checked, specialisation)
+    backend, request = TritonBackend(), specialised(kernel, [(999, 999)], (999, 999))
+    alternatives = backend.alternatives(*request)
+    assert alternatives[0] == backend.lower(*request)
     assert len(set(alternatives)) == len(alternatives) > 8
 
 
 def test_tf32_is_used_only_when_asked_for():
     case = cases.matmul("float32", 2048, 2048, 2048)
-    checked, assumptions = assumptions_for(case.kernel, [(2048, 2048)] * 3, case.grid)
     for precision in ("ieee", "tf32"):
-        artifacts = TritonBackend().lower(checked, Specialisation(False, (("precision", precision),), assumptions))
+        artifacts = TritonBackend().lower(*specialised(case.kernel, [(2048, 2048)] * 3, case.grid, precision=precision))
         assert (b"tf32" in artifacts.modules[0].content) == (precision == "tf32")
     with pytest.raises(lanewise.PluginError, match="tf32"):
         case.kernel.compile("triton", precision="half")

@@ -1,23 +1,20 @@
 """Kernels that Triton or ptxas gets wrong unless the backend works around it. Most show the fault only on a GPU."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support.sources import assumptions_for, python_kernel
+from support.examples import example
+from support.sources import python_kernel, specialised
 
-import lanewise
 from lanewise.backends.triton.backend import TritonBackend
-from lanewise.core.launch.specialisation import Specialisation
 
 triton = pytest.importorskip("triton")
 compiler = pytest.importorskip("lanewise.backends.triton.compiler")
 
 
 def machine_code(tmp_path, kernel, *launch):
-    checked, assumptions = assumptions_for(kernel, *launch)
-    artifacts = TritonBackend().lower(checked, Specialisation(assumptions=assumptions))
+    artifacts = TritonBackend().lower(*specialised(kernel, *launch))
     (tmp_path / "kernel.cubin").write_bytes(compiler.build_for_nvidia(artifacts, 90, 1 << 17).image)
     command = [triton.knobs.nvidia.nvdisasm.path, tmp_path / "kernel.cubin"]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -77,8 +74,7 @@ def test_narrow_shared_stores_are_not_merged(tmp_path):
 
 def test_a_store_keeps_its_cache_policy(tmp_path):
     """Rows too long for registers are read again, so their results are the first to leave the cache."""
-    softmax = lanewise.load(Path(__file__).parents[2] / "examples" / "softmax.py").softmax
-    assert "STG.E.EF" in machine_code(tmp_path, softmax, [(2048, 50257)] * 2, (2048,))
+    assert "STG.E.EF" in machine_code(tmp_path, example("softmax"), [(2048, 50257)] * 2, (2048,))
 
 
 def test_an_access_that_folds_to_one_element_compiles(tmp_path):

@@ -52,7 +52,7 @@ def findings_of(program):
     return examine(source(program, "python"), arguments, program.grid, program.block)
 
 
-def misjudgement(program, engines=("reference", "simulator")):
+def misjudgement(program):
     """What an engine gets wrong, or None. Where a launch has several faults, it may report any one.
 
     A small kernel is launched again with another `s`, since what was safe in one launch need not be in the next.
@@ -64,7 +64,7 @@ def misjudgement(program, engines=("reference", "simulator")):
     def compiled(engine, language):
         return Backend(engine).compile(kernel_of(program, language))
 
-    for engine, language in zip(engines, LANGUAGES[:: 1 if program.seed % 2 else -1], strict=False):
+    for engine, language in zip(("reference", "simulator"), LANGUAGES[:: 1 if program.seed % 2 else -1], strict=True):
         for number, (launch, findings) in enumerate(launches, 1):
             if mistake := _mistake(functools.partial(compiled, engine, language), launch, findings):
                 return f"{engine}, {language}, launch {number}, {mistake}"
