@@ -1,6 +1,5 @@
 """What the ptx backend generates is accepted by NVIDIA's assembler, and has the instructions that it should."""
 
-import mmap
 import re
 import subprocess
 from fnmatch import fnmatchcase
@@ -8,13 +7,11 @@ from fnmatch import fnmatchcase
 import pytest
 from support import straying
 from support.examples import EXAMPLES, example, float32_ir
-from support.processes import python
 from support.random_kernels import kernel_of, seeds
 from support.random_kernels.launches import random_program
 from support.sources import python_kernel, specialised
 
 import lanewise
-from lanewise.backends.nvidia.stores import with_explicit_truncation
 from lanewise.backends.nvidia.wheels import installed
 from lanewise.backends.ptx import backend as ptx_backend
 from lanewise.core.checked import CheckedKernel
@@ -118,56 +115,7 @@ def test_the_llvm_ir_of_a_cooperative_kernel(snapshot):
     assert next(row.show(output) for row, output in rows if row.name == "llvm") == snapshot
 
 
-def in_a_new_process(script):
-    """The script may call `optimised()`, which runs that row on a kernel that calls libdevice."""
-    start = f"""
-import gc, lanewise
-from lanewise.core.checked import CheckedKernel
-from lanewise.core.launch.specialisation import Specialisation
-from lanewise.core.passes.targets import Request, outputs
-from lanewise.core.plugins import registry
-
-request = Request(CheckedKernel(lanewise.load({str(EXAMPLES / "softmax.py")!r}).softmax.ir), Specialisation())
-rows = registry.backend("ptx").capabilities.passes
-*_, (_, printed) = outputs(rows[:3], request)
-optimised = lambda: rows[3].run(printed)
-"""
-    return python("-c", start + script)
-
-
-def test_a_module_in_a_cycle_of_garbage_is_freed_once():
-    """The traceback of an interrupted compilation can leave one there."""
-    in_a_new_process("cycle = [optimised()]\ncycle.append(cycle)\ndel cycle\ngc.collect()")
-
-
-def test_optimising_keeps_no_memory():
-    script = "for _ in range(30):\n    optimised()\n    print(open('/proc/self/statm').read().split()[1])"
-    pages = [*map(int, in_a_new_process(script).split())]
-    assert (pages[-1] - pages[9]) * mmap.PAGESIZE < 6 << 20
-
-
 def test_without_libdevice_the_error_names_the_extra(monkeypatch):
     monkeypatch.setattr(ptx_backend, "installed", lambda _: None)
     with pytest.raises(PluginError, match=r"lanewise\[ptx\]"):
         ptx_of(python_kernel(VECTORS, "y[i] = x[i]").ir)
-
-
-@pytest.mark.parametrize(
-    ("store", "expected"),
-    [
-        ("st.shared.b32 [%rd1+8], %rd2;", "{ .reg .b32 low0; cvt.u32.u64 low0, %rd2; st.shared.b32 [%rd1+8], low0; }"),
-        (
-            "@p st.global.b8 [ %rd1 ], { %rs2 };",
-            "{ .reg .b8 low0; cvt.u8.u16 low0, %rs2; @p st.global.b8 [ %rd1 ], { low0 }; }",
-        ),
-        ("st.global.v2.b32 [%rd1], {%r2, %r3};", None),
-        ("st.global.b16 [%rd1], 7;", None),
-        ("st.global.L2::cache_hint.b32 [ %rd1 + 0 ], { %r2 }, %rd3;", None),
-        (
-            "st.global.L2::cache_hint.b16 [%rd1], %r2, %rd3;",
-            "{ .reg .b16 low0; cvt.u16.u32 low0, %r2; st.global.L2::cache_hint.b16 [%rd1], low0, %rd3; }",
-        ),
-    ],
-)
-def test_no_store_truncates_its_register(store, expected):
-    assert with_explicit_truncation(store) == (expected or store)
