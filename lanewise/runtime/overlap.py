@@ -1,10 +1,9 @@
 """Whether tensors share bytes. Only addresses and strides are looked at, so it works for any device."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from lanewise.core.dtypes import DType
@@ -12,9 +11,7 @@ from lanewise.core.effects import Role
 from lanewise.core.errors import LaunchError
 from lanewise.core.launch.plan import Plan
 from lanewise.core.launch.views import Grid, TensorView
-
-# The exact question is NP-complete. This many candidate solutions take some milliseconds.
-_MAX_WORK = 200_000
+from lanewise.runtime.sums import TooIntricate, can_reach
 
 Contacts = tuple[tuple[int, int, int], ...]
 """The `Neighbours` whose byte ranges meet in one launch, each with the distance between their addresses."""
@@ -101,21 +98,17 @@ def _is_nested(view: TensorView) -> bool:
 
 
 def _share_bytes(first: TensorView, second: TensorView, question: str) -> bool:
+    """Steps up from the one's lowest element and down from the other's highest meet if they add up to the gap."""
+    if not all((*first.shape, *second.shape)):
+        return False
+    counts = Counter[int]()
+    for view in (first, second):
+        for extent, stride in zip(view.shape, view.strides, strict=True):
+            if stride and extent > 1:
+                counts[abs(stride) * view.dtype.itemsize] += extent - 1
+    start = first.address + byte_range(first.shape, first.strides, first.dtype)[0]
+    end = second.address + byte_range(second.shape, second.strides, second.dtype)[1]
     try:
-        # Older stubs of NumPy allow only 0 and -1 as `max_work`.
-        return np.shares_memory(_stand_in(first), _stand_in(second), max_work=cast(Any, _MAX_WORK))
-    except (np.exceptions.TooHardError, OverflowError, ValueError):
+        return can_reach(counts, end - start - first.dtype.itemsize - second.dtype.itemsize + 1, end - start - 1)
+    except TooIntricate:
         raise LaunchError(f"the strides are too intricate to tell whether {question}; pass a contiguous copy") from None
-
-
-def _stand_in(view: TensorView) -> np.ndarray[Any, Any]:
-    """An array that must never be read or printed, since its address may be a device's."""
-    size = view.dtype.itemsize
-    interface = {
-        "version": 3,
-        "data": (view.address, True),
-        "typestr": f"|S{size}",  # a void type would crash NumPy 2.1
-        "shape": view.shape,
-        "strides": tuple(stride * size for stride in view.strides),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,13 +1,18 @@
-"""The C and TypeScript runtimes can always tell whether two slices of one array meet, however large it is."""
+"""The Python, C and TypeScript runtimes can always tell whether two slices of one array meet, however large it is."""
 
 import json
 import random
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import node as nodes
 from support.c_host import calling
 from support.c_host.calling import FIRST_DEVICE, View
+from support.sources import python_kernel
 
+from lanewise import LaunchError
 from lanewise.runtime.tensors.adapter import contiguous_strides
 
 SHAPES = [(4_000_000,), (1_000_000, 8), (1_000_000, 9), (7, 1_000_001), (300_000, 5, 7), (3, 300_000, 7), (64,) * 4]
@@ -38,6 +43,20 @@ def view_of(ranges, shape):
     pairs = list(zip(ranges, contiguous_strides(shape), strict=True))
     start = sum(each.start * stride for each, stride in pairs)
     return View(start, tuple(map(len, ranges)), tuple(each.step * stride for each, stride in pairs))
+
+
+def test_slices_in_python():
+    signature = "x: Tensor[int32, int, int, int, int], out: Tensor[int32, int, int, int, int]"
+    run = python_kernel(signature, "out[0, 0, 0, 0] = x[0, 0, 0, 0]").compile("simulator")
+    memory = np.zeros(2**24, np.int32)
+
+    def array(view):
+        strides = [ITEM_BYTES * stride for stride in view.strides]
+        return as_strided(memory[view.address :], view.shape, strides)[(None,) * (4 - len(view.shape))]
+
+    for x, out, meet in some_slices():
+        with pytest.raises(LaunchError, match=OVERLAP) if meet else nullcontext():
+            run(array(x), array(out), grid=1)
 
 
 @pytest.mark.needs("cc", "cuda")
