@@ -129,6 +129,12 @@ def test_errors_are_within_the_bounds(subject, op):
         assert_same(run(*special)[true == 0], true[true == 0])
 
 
+@_subjects("opencl", "opencl:float64", "wgsl", *IMITATIONS)
+def test_expm1_has_room_for_any_compilers_fusing_where_it_cancels_most(subject):
+    x = np.random.default_rng(0).uniform(0.34, 0.41, COUNT).astype(subject.dtype)
+    assert accuracy.errors(subject.runner("expm1")(x), accuracy.reference("expm1", x)).max() < 0.8
+
+
 def _nearest_to_quarter_turns(dtype):
     """For each exponent, mantissas that come very near a multiple of pi / 2, from continued fractions."""
     info = np.finfo(dtype)

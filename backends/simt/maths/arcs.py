@@ -38,12 +38,12 @@ def _is_past_one(x: Value) -> Value:
 
 def asin(x: Value) -> Value:
     arc, is_steep = _arcsine(x)
-    return nan_if(_is_past_one(x), with_sign(either(is_steep, _right_angles(1, x) + -arc.doubled(), arc).rounded, x))
+    return nan_if(_is_past_one(x), with_sign(either(is_steep, _right_angles(1, x) + -arc.scaled(2), arc).rounded, x))
 
 
 def acos(x: Value) -> Value:
     arc, is_steep = _arcsine(x)
-    steep = either(has_minus(x), _right_angles(2, x) + -arc.doubled(), arc.doubled())
+    steep = either(has_minus(x), _right_angles(2, x) + -arc.scaled(2), arc.scaled(2))
     gentle = _right_angles(1, x) + either(has_minus(x), arc, -arc)
     return nan_if(_is_past_one(x), either(is_steep, steep, gentle).rounded)
 

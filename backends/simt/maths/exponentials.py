@@ -17,6 +17,7 @@ def _tanh_tail(square: Decimal) -> Decimal:
 
 # A tail is what a series has after its leading terms, over the power of x that it starts with.
 _EXP_TAIL = Curve(lambda x: series(x, lambda n: (1, n + 2)) / 2, -0.35, 0.35, (5, 10))
+_EXPM1_TAIL = Curve(lambda x: series(x, lambda n: (1, n + 3)) / 6, -0.35, 0.35, (4, 10))
 _EXP2_TAIL = Curve(lambda x: series(x * decimal(LN2), lambda n: (1, n + 1)) * decimal(LN2), -0.5, 0.5, (5, 11))
 _SINH_TAIL = Curve(lambda square: series(square, lambda n: (1, (2 * n + 2) * (2 * n + 3))) / 6, 0, 1, (3, 6))
 _TANH_TAIL = Curve(_tanh_tail, 0, 1, (6, 15))
@@ -31,12 +32,17 @@ def _doublings(x: Value) -> Value:
     return (x * (1 / LN2)).apply("round")
 
 
-def exp_less_one(x: Pair) -> tuple[Pair, Value]:
-    """The `p` and `k` for which the exponential is `(1 + p) * 2**k`. `x` must be within reach."""
+def _reduced(x: Pair) -> tuple[Pair, Value]:
+    """The small `r` and the `k` for which the exponential is `exp(r) * 2**k`. `x` must be within reach."""
     doublings = _doublings(x.rounded)
     whole = log_of_power(doublings)
-    rest = Pair(x.high - whole.high, x.low - whole.low)
-    return rest.plus(rest.rounded * rest.rounded * _EXP_TAIL(rest.rounded)), doublings.to_integer()
+    return Pair(x.high - whole.high, x.low - whole.low), doublings.to_integer()
+
+
+def exp_less_one(x: Pair) -> tuple[Pair, Value]:
+    """The `p` and `k` for which the exponential is `(1 + p) * 2**k`."""
+    rest, exponent = _reduced(x)
+    return rest.plus(rest.rounded * rest.rounded * _EXP_TAIL(rest.rounded)), exponent
 
 
 def exp2_parts(x: Value) -> tuple[Value, Value]:
@@ -62,7 +68,10 @@ def exp2(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    excess, exponent = exp_less_one(Pair(x.at_most(exp_reach(x)).at_least(-x.digits), x.like(0)))
+    """Taking away the 1 magnifies any error in the square, so that is kept whole."""
+    rest, exponent = _reduced(Pair(x.at_most(exp_reach(x)).at_least(-x.digits), x.like(0)))
+    near, square = rest.rounded, rest * rest
+    excess = (rest + square.scaled(0.5)).plus(near * near * near * _EXPM1_TAIL(near))
     one = Pair.sum(x.like(1), -power_of_two(-exponent.at_most(2 * x.digits)))
     return nan_if(is_nan(x), with_sign(scaled((one + excess).rounded, exponent), x))
 

@@ -45,8 +45,8 @@ class Pair:
     def plus(self, little: Value) -> Pair:
         return Pair(self.high, self.low + little)
 
-    def doubled(self) -> Pair:
-        return Pair(self.high * 2, self.low * 2, self.is_short)
+    def scaled(self, power_of_two: float) -> Pair:
+        return Pair(self.high * power_of_two, self.low * power_of_two, self.is_short)
 
     def __neg__(self) -> Pair:
         return Pair(-self.high, -self.low, self.is_short)
