@@ -59,7 +59,7 @@ def test_agrees_with_the_reference(backend, seed):
 )
 def test_a_narrower_backend_agrees_with_the_reference(backend, seed):
     """On the first program, of those that go with this seed, that needs nothing that the backend lacks."""
-    programs = (random_program(seed + (turn << 20)) for turn in itertools.count())
+    programs = (random_program(seed + (turn << 20), finite=True) for turn in itertools.count())
     program = next(x for x in programs if not refusals(kernel_of(x).ir, backend, exact=x.exact_only))
     require_none(functools.partial(disagreement, backend=f"{backend}-straying", exact=False), program)
 

@@ -37,6 +37,8 @@ class Expressions(Writer):
     "read" anywhere, read and write its "own" elements, or update anywhere by the atomic of that name.
     """
 
+    finite = False
+
     def __init__(self, seed, rank):
         super().__init__(seed)
         self.axes = tuple(map(Axis, "mnp", "ijl"))[:rank]

@@ -43,9 +43,9 @@ class Idioms(Expressions):
         self.emit(f"{self.variable()} += int32({total})")
 
     def key(self, is_float):
-        """It has many ties, and if it is a float, NaN and infinities too."""
-        numerator = f"{self.loaded()} % 4 - 1"
-        return f"float32({numerator}) / float32(min({self.loaded()} & 7, 2))" if is_float else numerator
+        """It has many ties, and if it is a float, NaN and infinities too, unless it must be `finite`."""
+        numerator, odd = f"{self.loaded()} % 4 - 1", " | 1" * self.finite
+        return f"float32({numerator}) / float32(min({self.loaded()} & 7{odd}, 2))" if is_float else numerator
 
     def search(self):
         k, best, at, key = map(self.fresh, ("k", "best", "at", "key"))

@@ -17,10 +17,11 @@ _MOST_WORK = 150_000
 _BATCH = 1000
 
 
-def random_program(seed, *, small=False):
-    """A `small` one is the same kernel on few threads, for slow backends."""
+def random_program(seed, *, small=False, finite=False):
+    """A `small` one is the same kernel on few threads, for slow backends. A `finite` one compares no NaN."""
     choices = random.Random(f"launch {seed}")
     generator = choices.choice([Free, Free, Free, Cooperative, Cooperative])(seed, choices.choice([1, 1, 2, 2, 2, 3]))
+    generator.finite = finite
     generator.write()
     grid, extents = _sizes(generator, choices, small)
     tensors = {name: array for name, array in generator.arrays.items() if array.is_tensor} | {
