@@ -6,7 +6,8 @@ import subprocess
 from fnmatch import fnmatchcase
 
 import pytest
-from support.mlir_forms import EXAMPLES, ON_GPU, for_any_launch, for_launch, output_of
+from support.examples import EXAMPLES
+from support.mlir_forms import ON_GPU, for_any_launch, for_launch, output_of
 from support.random_kernels import kernel_of, seeds
 from support.random_kernels.launches import random_program
 from support.sources import python_kernel

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from support.mlir_forms import EXAMPLES, example, for_any_launch, for_launch, output_of, text_after
+from support.examples import EXAMPLES, example
+from support.mlir_forms import for_any_launch, for_launch, output_of, text_after
 from support.sources import python_kernel
 
 from lanewise.cli import cli

@@ -14,7 +14,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support.mlir_forms import example, for_launch, text_after
+from support.examples import example
+from support.mlir_forms import for_launch, text_after
 from support.sources import python_kernel
 
 import lanewise
@@ -263,6 +264,7 @@ def test_lines_from_all_cores_come_in_the_order_of_their_threads(many_cores, cap
 
 
 def test_a_kernel_outlives_others_and_comes_from_the_disk_without_the_tools(monkeypatch):
+    monkeypatch.setattr("lanewise.core.plugins.stamps.STARTED", 2**63)  # or an edit meanwhile turns the cache off
     kernel, x = python_kernel(VECTORS, "y[i] = x[i] + 41.5"), lanewise.to_device(np.ones(3, np.float32), "mlir")
     kernel.compile("mlir")(x, x)
     monkeypatch.setattr(tools, "_run", None)

@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from support.examples import EXAMPLES
 
 from lanewise.cli import cli
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 TRANSPOSE = """from lanewise import *
 from helpers import boosted

@@ -1,17 +1,16 @@
 """Launches that are too large to follow whole."""
 
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.examples import EXAMPLES
 from support.sources import python_kernel
 
 import lanewise
 from lanewise.profiling import profile
 from lanewise.simulator.profile import planning
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 INTEGERS = "x: Tensor[int32, int], y: Tensor[int32, int]"
 
 

@@ -22,6 +22,9 @@ from lanewise.core.launch.manifest import Argument
 from lanewise.core.launch.views import Device
 from lanewise.core.source import Span
 
+# ctypes swallows what the fake driver raises, as it does at a second unload.
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+
 SIDE_STREAM = 0x7F12_3456_7890
 PLAIN = replace(phased.MANIFEST, arguments=phased.ARGUMENTS[:4], phases=1, scratch_bytes=0)
 

@@ -106,9 +106,9 @@ def test_a_shortcut_notices_a_read_only_output():
 def test_a_shortcut_notices_a_grid_that_only_looks_the_same(good, bad):
     x, out = floats(1, 2, 3), floats(0, 0, 0)
     run = warmed(compiled(*copy_of("float32")), x, out, grid=good)
-    for options in ({"grid": bad}, {"grid": good, "blocks": 1}, {"grid": good, "stream": "s"}, {"grid": good, "y": 1}):
-        with pytest.raises(LaunchError):
-            run(x, out, **options)
+    for name, value in {"grid": bad, "blocks": 1, "stream": "s", "y": 1}.items():
+        with pytest.raises(LaunchError, match=f"{name}=|`{name}`"):
+            run(x, out, **{"grid": good, name: value})
     run(x, out)
     assert out.tolist() == [1, 2, 3]
 
@@ -116,8 +116,9 @@ def test_a_shortcut_notices_a_grid_that_only_looks_the_same(good, bad):
 @pytest.mark.parametrize(("by", "n"), [(1e39, 2), ("1", 2), (1.0, 2.0), (1.0, 2**32 + 2), (1.0, -2)])
 def test_a_shortcut_notices_a_bad_scalar(by, n):
     x, out = floats(1, 2), floats(0, 0)
-    with pytest.raises(LaunchError):
-        warmed(compiled(*SCALE), 1.0, x, 2, out)(by, x, n, out)
+    run = warmed(compiled(*SCALE), 1.0, x, 2, out)
+    with pytest.raises(LaunchError, match=r"\bn\b" if by == 1.0 else "`by`"):
+        run(by, x, n, out)
 
 
 def test_a_generic_kernel_takes_the_shortcut_of_its_scalars_type(long_ways):

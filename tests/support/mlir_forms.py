@@ -1,11 +1,9 @@
 """Lowers kernels to either form, and makes a backend that runs the GPU's form on an NVIDIA GPU."""
 
 import dataclasses
-from pathlib import Path
 
 from support.sources import assumptions_for
 
-import lanewise
 from lanewise.backends.mlir.backend import MlirBackend
 from lanewise.backends.mlir.passes import compiled
 from lanewise.backends.nvidia.connection import NvidiaConnection
@@ -14,12 +12,6 @@ from lanewise.core.checked import CheckedKernel
 from lanewise.core.launch.specialisation import Specialisation
 from lanewise.core.passes.targets import Request, outputs
 from lanewise.core.plugins.contract import CONTRACT_VERSION, Plugin
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def example(name):
-    return lanewise.load(EXAMPLES / f"{name}.py")[name]
 
 
 def for_any_launch(kernel_ir, target, *, exact=False):
