@@ -15,6 +15,7 @@ import torch
 from torch.autograd import forward_ad
 
 from lanewise.core.errors import LaunchError
+from lanewise.runtime.tensors.torch_tensors import CAPTURED, is_captured
 from lanewise.torch.gradients import Formula, Step
 from lanewise.torch.running import Compilation, Runner
 from lanewise.torch.signature import Signature
@@ -55,6 +56,7 @@ class Operator:
     def __init__(self, name: str, signature: Signature, compilation: Compilation, formula: Formula) -> None:
         self._signature = signature
         self._tensors = tuple(signature.tensors.values())
+        self._mutated = {name: signature.tensors[name] for name in signature.mutated}
         self._autocast_devices = [device for device in compilation.backends if device in _AUTOCAST_KEYS]
         self.runner = Runner(signature, compilation)
         _library.define(name + signature.schema, tags=(torch.Tag.pt2_compliant_tag,))
@@ -81,7 +83,13 @@ class Operator:
             is_cast = device in self._autocast_devices and torch.is_autocast_enabled(device)
             return transformed(*(self._cast(arguments) if is_cast else arguments))
 
-        self._transformed = torch.compiler.allow_in_graph(transform)
+        def write(*arguments: Any) -> Any:
+            for name, place in self._mutated.items():
+                if is_captured(torch, arguments[place]):
+                    raise LaunchError(f"{signature.name}: `{name}` is written by the kernel, but {CAPTURED}")
+            return overload(*arguments)
+
+        self._transformed = torch.compiler.allow_in_graph(write if self._mutated else transform)
 
         _library.impl(name, self.runner.run, "CompositeExplicitAutograd")
         _library.impl(name, self._autograd, "Autograd", with_keyset=True)
@@ -91,7 +99,7 @@ class Operator:
             _library.impl(name, partial(self._autocast, keys), key)
 
     def call(self, *arguments: Any) -> Any:
-        if torch._C._are_functorch_transforms_active() and not self._signature.mutated:
+        if torch._C._are_functorch_transforms_active():
             return self._transformed(*arguments)
         return self.overload(*arguments)
 
@@ -105,6 +113,11 @@ class Operator:
             if not self._signature.mutated:
                 return self._recorded(*arguments, keys)
             self._refuse_lost_gradients(arguments)
+        for name, place in self._mutated.items():
+            if arguments[place].is_neg():
+                raise LaunchError(f"{self._signature.name}: `{name}` is lazily negated; write to its .resolve_neg()")
+            # The launch raises only the real tensor's version, and autograd may have saved a traced or wrapped one.
+            torch.autograd.graph.increment_version(arguments[place])
         return self._below_autograd(keys, arguments)
 
     def _below_autograd(self, keys: Any, arguments: Sequence[Any]) -> Any:

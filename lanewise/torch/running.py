@@ -35,10 +35,11 @@ def backends_by_device(backend: object) -> dict[str, str]:
         raise PluginError(
             f"custom_op takes a backend, or one for each type of device, as in {example}, not {backend!r}"
         )
-    for device, backend_id in backend.items():
+    backends = {str(device): backend_id for device, backend_id in backend.items()}
+    for device, backend_id in backends.items():
         if (kind := registry.backend(backend_id).capabilities.device) != device:
             raise PluginError(f"the backend `{backend_id}` takes tensors on {kind}, not on {device}")
-    return dict(sorted(backend.items()))
+    return dict(sorted(backends.items()))
 
 
 class _Call(Struct, frozen=True):

@@ -7,6 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from pytorch.kernels import (  # noqa: E402
+    ADD,
     BACKENDS,
     HEADER,
     SCALE,
@@ -219,6 +220,54 @@ def test_a_saved_tensor_that_changes_is_noticed():
     add_into(x[0], x[0], x[0])
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+def spoilt(weight, factor):
+    loss = (weight * factor).sum()
+    add_into(factor, factor, factor)
+    return loss
+
+
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.jacrev])
+def test_a_transform_notices_a_saved_tensor_that_changes(device, transform):
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        transform(lambda weight: spoilt(weight, torch.ones(3, device=device)))(torch.ones(3, device=device))
+
+
+def test_a_compiled_function_notices_a_saved_tensor_that_changes(device, compile_whole):
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compile_whole(spoilt)(*leaves(device, 3), torch.ones(3, device=device)).backward()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_transform_may_write_a_tensor_before_saving_it(device, compile_whole, is_compiled):
+    def loss(weight):
+        factor = torch.ones(3, device=device)
+        add_into(factor, factor, factor)
+        return (weight * factor).sum()
+
+    gradient = compile_whole(torch.func.grad(loss)) if is_compiled else torch.func.grad(loss)
+    assert gradient(torch.ones(3, device=device)).tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("way", ["op", "compiled op", "plain launch"])
+def test_a_transform_writes_no_tensor_from_outside(device, compile_whole, way):
+    outer, plain = torch.ones(3, device=device), ADD.compile(BACKENDS[device])
+    write = plain if way == "plain launch" else add_into
+    for _ in range(4):  # for a shortcut
+        write(outer, outer, outer)
+    gradient = torch.func.grad(lambda weight: ((weight * outer).sum(), write(outer, outer, outer))[0])
+    with pytest.raises((LaunchError, RuntimeError), match=r"`out` .* comes from outside the function"):
+        (compile_whole(gradient) if way == "compiled op" else gradient)(torch.ones(3, device=device))
+    assert outer.tolist() == [16] * 3
+
+
+def test_a_lazily_negated_tensor_is_read_but_not_written():
+    negated, out = torch.tensor([1j, 2j]).conj().imag, torch.zeros(2)
+    add_into(negated, negated, out)
+    assert out.tolist() == [-2, -4]
+    with pytest.raises(LaunchError, match="`out` is lazily negated"):
+        add_into(out, out, negated)
 
 
 MATRIX, ELEMENT = "Tensor[T, M, N]", "i: Index, j: Index"

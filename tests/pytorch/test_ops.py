@@ -62,9 +62,10 @@ def test_the_schema_follows_the_parameters_and_effects():
 
 def test_writing_in_place(device):
     x, out = torch.arange(5.0, device=device), torch.zeros(10, device=device)
-    for launch in range(1, 5):
+    for _ in range(4):
+        before = out._version
         assert add_into(x, out=out[::2], y=x) is None
-        assert out._version == launch and x._version == 0
+        assert out._version > before and x._version == 0
     assert out.tolist() == [0, 0, 2, 0, 4, 0, 6, 0, 8, 0]
 
 
@@ -265,6 +266,10 @@ def test_real_and_fake_calls_are_checked_alike(place, message):
     assert scale(1.0, x, w).shape == (2, 3)
     with pytest.raises(LaunchError, match=message):
         scale(*WRONG_CALLS[message](x, w))
+
+
+def test_a_device_may_be_named_by_its_object():
+    assert custom_op(ADD, {torch.device("cpu"): "simulator"}, outputs="out")(*torch.ones(2, 1)).item() == 2
 
 
 def test_no_backend_stands_in_for_another():

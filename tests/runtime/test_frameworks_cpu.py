@@ -60,6 +60,9 @@ ALIASES = {
     "detached": lambda saved: saved.detach(),
     "numpy": lambda saved: saved.numpy(),
     "view of numpy": lambda saved: np.asarray(saved)[::-1],
+    "strided": lambda saved: np.lib.stride_tricks.as_strided(saved.numpy(), (2,), (4,)),
+    "window": lambda saved: np.lib.stride_tricks.sliding_window_view(saved.numpy(), 2, writeable=True)[0],
+    "buffer": lambda saved: np.frombuffer(memoryview(saved.numpy()), np.float32),
     "subclass of numpy": lambda saved: saved.numpy().view(np.recarray)[:],
 }
 

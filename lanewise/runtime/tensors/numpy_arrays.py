@@ -34,11 +34,11 @@ class NumPyAdapter(Adapter):
 
 
 def _tell_owner(array: Any) -> None:
-    """The array may be a view of what a tensor's `numpy()` gave."""
-    while (array := array.base) is not None:
-        if not isinstance(array, np.ndarray):
-            return raise_version(array)
-    return None
+    """The array may be a view of what a tensor's `numpy()` gave, by way of a memoryview or `as_strided`'s stand-in."""
+    while (base := array.obj if type(array) is memoryview else getattr(array, "base", None)) is not None:
+        array = base
+    if not isinstance(array, np.ndarray):
+        raise_version(array)
 
 
 def to_numpy(dtype: DType) -> np.dtype[Any]:

@@ -12,6 +12,17 @@ from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Guard, Unusable,
 
 _TRACKED = "it requires grad, and autograd would miss the write; pass its .detach(), or launch under torch.no_grad()"
 _DUAL = "it has a forward-mode tangent, which would no longer match its values; pass a tensor that has none"
+CAPTURED = "it comes from outside the function that torch.func differentiates, which would miss the write; pass it in"
+
+
+def is_captured(torch: ModuleType, tensor: object) -> bool:
+    """At each use of an outer tensor, `torch.func.grad` wraps it anew, and keeps a version that no write can raise."""
+    if not torch._C._are_functorch_transforms_active():
+        return False
+    functorch = torch._C._functorch
+    level = functorch.maybe_get_level(tensor)
+    transforms = functorch.get_interpreter_stack() or ()
+    return any(each.key() == functorch.TransformType.Grad and each.level() > level for each in transforms)
 
 
 def raise_version(owner: object) -> None:
@@ -75,6 +86,8 @@ class TorchAdapter(Adapter):
     def _why_read_only(self, tensor: Any) -> str | None:
         if tensor.requires_grad and self._is_grad_enabled():
             return _TRACKED
+        if is_captured(self._torch, tensor):
+            return CAPTURED
         forward_ad = self._forward_ad
         return _DUAL if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None else None
 
