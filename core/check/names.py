@@ -15,7 +15,7 @@ _MAX_LINKS = 256
 
 
 class Found(Struct, frozen=True):
-    """`binding` is an `Import` only where the module is no source file, or where the name is the module itself."""
+    """`binding` is an `Import` only for a module itself, a provided tensor type, or a module that is no source file."""
 
     unit: Unit
     binding: facts.Binding
@@ -43,7 +43,9 @@ def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] 
             case facts.Constant(value=facts.Global() as other):
                 pending += _bindings(at, found.unit, other.path + found.members, variables)
             case facts.Import(span, module, prefix):
-                path, imported = prefix + found.members, _imported(found.unit, module)
+                path = prefix + found.members
+                is_provided = path and found.unit.provided(".".join([module, *path[:-1]]), path[-1])
+                imported = None if is_provided else _imported(found.unit, module)
                 if imported and path:
                     pending += _bindings(at, imported, path, None)
                 else:
@@ -84,11 +86,12 @@ def _bindings(at: Site, unit: Unit, path: tuple[str, ...], variables: frozenset[
     if may_be_forwarded and (forwarded := _offered(at, unit, module.forwards, path)):
         return forwarded
     own, later = _own_binding(unit, path)
+    if not own and (provider := next((each for each in later if unit.provided(each.module, name)), None)):
+        return [Found(unit, provider, path)]
     if found := own + _offered(at, unit, later, path):
         return found
     if foreign := [each for each in later if not unit.imported(each.module)]:
-        source = next((each for each in foreign if unit.provided(each.module, name)), foreign[-1])
-        return [Found(unit, source, path)]
+        return [Found(unit, foreign[-1], path)]
     help = at.suggestion(name, chain(variables or (), module.bindings))
     if variables is None:
         raise at.refusal(Problem.UNRESOLVED_IMPORT, f"the imported module has no `{name}`", help)

@@ -1,5 +1,6 @@
 """Python's imports, and the files that they may mean."""
 
+import os
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
@@ -132,6 +133,13 @@ def candidates(module: str, folder: Path) -> list[Path]:
     else:
         # A file inside a package may import by the package's full name.
         roots = [folder, *(package.parent for package in (folder, *folder.parents) if package.name == names[0])]
+        roots += _project_roots(folder) if names[0] != "lanewise" else ()
     bases = [root.joinpath(*names) for root in roots]
     files = [file for base in bases for file in (base / "__init__.py", base.parent / f"{base.name}.py")]
     return files if all(names) else files[:1]
+
+
+def _project_roots(folder: Path) -> tuple[Path, ...]:
+    """Where a project's packages are, for its tests and scripts."""
+    project = next((each for each in (folder, *folder.parents) if os.path.isfile(each / "pyproject.toml")), None)
+    return (project / "src", project) if project else ()

@@ -130,6 +130,33 @@ def test_imports_cross_languages_and_may_form_a_cycle(tmp_path):
     assert mapped(execute(file).f) == [-1, 0, -1, 0]
 
 
+@pytest.mark.parametrize("layout", ["src", "."])
+def test_a_projects_tests_import_from_its_packages(tmp_path, layout):
+    write(tmp_path / layout / "acme" / "acts.py", f"{PYTHON}@device\ndef twice(v: float) -> float:\n    return 2 * v\n")
+    file = write(tmp_path / "tests" / "unit" / "test_acts.py", python_map("twice(x[i])", "from acme.acts import twice"))
+    with pytest.raises(CompileError, match="not a source file of this project"):
+        lanewise.load(file)
+    write(tmp_path / "pyproject.toml", "")
+    assert mapped(lanewise.load(file).f) == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("from acme.tensor import Vector", "Vector"),
+        ("from acme.tensor import *", "Vector"),
+        ("import acme.tensor", "acme.tensor.Vector"),
+    ],
+)
+def test_a_projects_own_class_may_be_a_provided_tensor(tmp_path, line, name):
+    write(tmp_path / "pyproject.toml", "")
+    write(tmp_path / "lanewise.toml", '[tensors."acme.tensor"]\nVector = { dtype = "float32", rank = 1 }\n')
+    write(tmp_path / "src" / "acme" / "__init__.py", "")
+    write(tmp_path / "src" / "acme" / "tensor.py", "class Vector: ...\n")
+    source = python_map("x[i] + 1", line).replace("Tensor[float32, int]", name)
+    assert mapped(lanewise.load(write(tmp_path / "tests" / "k.py", source)).f) == [2, 3, 4, 5]
+
+
 def test_a_relative_path_never_means_one_file_to_a_run_and_another_to_a_check(tmp_path, monkeypatch):
     scale = "export const scale = device(function scale(v: float32) { return v * %d; });"
     write(tmp_path / "src/acts.ts", TYPESCRIPT + scale % 2)
