@@ -61,7 +61,7 @@ class LiveFunction:
         self._locals = {name: capture(value) for name, value in around(self._names - self._cells.keys()).items()}
         self._locals = self._without_bystanders(self._locals)
         self._annotations = {name: closure_annotation(function, name, around) for name in self._cells}
-        self._at_definition = self._look_up()
+        self._at_definition = self._last_seen = self._look_up()
         self._latest: tuple[LiveLinker, Definition] | None = None
         self._resolving = threading.RLock()
 
@@ -72,11 +72,10 @@ class LiveFunction:
         return Span(self.source.file, number, len(line) - len(line.lstrip()) + 1, number, len(line) + 1)
 
     def captures(self) -> Mapping[str, Capture]:
-        now = self._look_up()
-        if changed := {name for name, then in self._at_definition.items() if now.get(name) != then}:
-            # What has been deleted since, as in `del SCALE`, also keeps its value.
-            kept = changed & varying_names(self._places) | changed - now.keys()
-            now |= {name: self._at_definition[name] for name in kept}
+        # What has been deleted since, as in `del SCALE`, keeps its last value.
+        now = self._last_seen = self._last_seen | self._look_up()
+        if changed := {name for name, then in self._at_definition.items() if now[name] != then}:
+            return now | {name: self._at_definition[name] for name in changed & varying_names(self._places)}
         return now
 
     def resolve(self) -> Definition:

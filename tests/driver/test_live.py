@@ -400,3 +400,11 @@ def wide(out: Tensor[int64, int, int], n: int, i: Index):
         out = np.ones((1, 4), np.int64)
         wide.compile("simulator")(out, 2**30)
         assert out.tolist() == [[2**32, 0, 2**33, 2**32]]
+
+
+def test_a_deleted_constant_keeps_its_last_value(tmp_path):
+    module = execute(write(tmp_path / "deleting.py", python_map("GAIN", "GAIN = 1.0")))
+    module.GAIN = 2.0
+    assert mapped(module.f)[0] == 2
+    del module.GAIN
+    assert mapped(module.f)[0] == 2
