@@ -1,5 +1,6 @@
 """The open connections, with the order of streams and the lifetime of arguments on each."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ class Link:
         self.streams = connection if device != HOST and isinstance(connection, DeviceConnection) else None
         self.queue = connection if device == HOST and isinstance(connection, QueueConnection) else None
         self.spares = Spares(self.queue) if self.queue else None
+        self.process = os.getpid()
         self._releasing = threading.Lock()
         self.is_recording: Callable[[int], bool] = getattr(connection, "is_recording", self._gives_no_marker)
 
@@ -113,6 +115,8 @@ def synchronize() -> None:
         links = [link for devices in _all_devices.values() for link in devices.links.values()]
     errors = []
     for link in links:
+        if link.process != os.getpid() and (link.streams or link.queue):
+            continue  # a forked child can neither use its parent's device nor wait for it
         try:
             link.synchronize()
         except Error as error:

@@ -214,6 +214,7 @@ warnings.filterwarnings("ignore", ".*fork")
 run, x = compiled(*{GATHER}, backend={name!r}), lanewise.to_device(np.ones(1, np.float32), {name!r})
 run(np.ones(1, np.float32), np.array([5], np.int32), x)
 if not os.fork():
+    lanewise.synchronize()
     try:
         x.numpy()
     except lanewise.LaunchError as error:
