@@ -5,7 +5,8 @@
   entry: lanewise check --changed
   # So that a file's name may start with a dash.
   args: [--]
-  types_or: [python, ts]
+  # pre-commit has no type for .mts and .cts.
+  files: (?i)\.(py|[cm]?ts)$
   # One process parses a shared helper once, and reports its mistakes once.
   require_serial: true
   # Or pre-commit would hide the notes on what was not checked.

@@ -12,7 +12,7 @@ import numpy as np
 from lanewise.cli import options
 from lanewise.cli.arguments import Shape, complete, shape, size_names
 from lanewise.cli.arrays import Array, is_array_file, open_array, save_array
-from lanewise.cli.selection import kernels_in, one_of, require_known, require_used, specialised
+from lanewise.cli.selection import as_declared, kernels_in, one_of, require_known, require_used, specialised
 from lanewise.cli.transaction import Transaction
 from lanewise.core import ir
 from lanewise.core.checked import CheckedKernel
@@ -82,11 +82,12 @@ class Launch:
     ) -> None:
         if grid and blocks:
             raise click.UsageError("give --grid in threads or --blocks in blocks, but not both")
-        self.backend, self.exact, self.backend_options, self.saves = backend, exact, backend_options, saves
+        self.backend, self.exact, self.backend_options = backend, exact, backend_options
         self._grid, self._blocks, self._seed, self._meta = grid, blocks, seed, meta
         self.definition = definition = one_of(kernels_in(file, kernel_name))
         require_used([definition], dtypes, meta)
-        texts = options.settings(words, str, "NAME=VALUE")
+        texts = as_declared(options.settings(words, str, "NAME=VALUE"), definition.survey.parameters)
+        self.saves = saves = as_declared(saves, definition.survey.parameters)
         # In `--size M=2 x=3`, the second size arrives as a word. Only the kernel's IR tells it from a scalar.
         unsure = {name for name, text in texts.items() if sizes and _is_shape(text)}
         parameters = [name for name in texts if name in definition.survey.parameters]
@@ -95,6 +96,7 @@ class Launch:
         self.checked = CheckedKernel(specialised(definition, self._dtypes, meta, checked_trace(trace)))
 
         kernel = self.checked.ir
+        texts, sizes = as_declared(texts, size_names(kernel)), as_declared(sizes, size_names(kernel))
         require_known(texts, list(dict.fromkeys([*definition.survey.parameters, *size_names(kernel)])), "a parameter")
         scalars = unsure.intersection(parameters).difference(tensor.name for tensor in kernel.tensors)
         self._given |= {name: _value(name, texts[name]) for name in sorted(scalars)}

@@ -1,7 +1,9 @@
 """Choosing kernels from a file, and settling what they leave open."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -10,6 +12,8 @@ from lanewise.core.diagnostics import did_you_mean
 from lanewise.core.dtypes import DType
 from lanewise.driver.definitions import Definition
 from lanewise.driver.modules import Module, Program
+
+T = TypeVar("T")
 
 _USUAL_NAMES = ("kernel", "process", "main", "graph")
 
@@ -20,6 +24,7 @@ def kernels_in(file: Path, name: str | None) -> list[Definition]:
     if not kernels:
         raise click.UsageError(f"{file} has no kernels; mark one with `kernel`, imported from lanewise")
     if name is not None:
+        (name,) = as_declared({name: None}, kernels)
         require_known([name], kernels, f"a kernel of {file}")
     return [kernel.origin.resolve() for kernel in kernels.values() if name in (None, kernel.name)]
 
@@ -30,6 +35,12 @@ def one_of(kernels: Sequence[Definition]) -> Definition:
     if len(kernels) > 1 and not usual:
         raise click.UsageError(f"choose a kernel with --kernel: {', '.join(by_name)}")
     return (usual or kernels)[0]
+
+
+def as_declared(settings: Mapping[str, T], known: Collection[str]) -> dict[str, T]:
+    """Python normalises its names, so a micro sign in the source declares a Greek mu."""
+    normal = {name: unicodedata.normalize("NFKC", name) for name in settings if name not in known}
+    return {normal[name] if normal.get(name) in known else name: value for name, value in settings.items()}
 
 
 def require_known(names: Iterable[str], known: Collection[str], what: str) -> None:

@@ -92,13 +92,15 @@ def test_the_hook_stops_a_commit_with_a_mistake(tmp_path):
     write(project / ".pre-commit-config.yaml", json.dumps({"repos": [repository]}))
     write(project / "-my kernel.py", python_map("wrong"))
     write(project / "web" / "k.ts", typescript_map("amiss"))
+    write(project / "web" / "module.mts", typescript_map("astray"))
     write(project / "old.py", b"# caf\xe9")
     write(project / "script", "#!/usr/bin/env python\nimport lanewise\n").chmod(0o755)
 
     refused = shell(project, "git init -q && python -m pre_commit install && git add . && git commit -m first", 1)
-    assert "-my kernel.py:" in refused and "web/k.ts:" in refused and "2 kernels in 2 files: 2 errors" in refused
+    assert "-my kernel.py:" in refused and "web/k.ts:" in refused and "3 kernels in 3 files: 3 errors" in refused
     write(project / "-my kernel.py", python_map("x[i]"))
     write(project / "web" / "k.ts", typescript_map("x[i]"))
+    write(project / "web" / "module.mts", typescript_map("x[i]"))
     write(project / "factory.py", f"{PYTHON}def make():\n    @kernel\n    def f(): ...\n")
     accepted = shell(project, "git add . && git commit -m first")
     assert "Passed" in accepted and "`f` was not checked" in accepted

@@ -216,3 +216,11 @@ def test_save_replaces_arrays_and_nothing_else(command):
     for size in (2, 3):
         command(f"{RUN} --size x={size} --save y=scratch")
         assert np.load(scratch).shape == (size,)
+
+
+def test_a_name_may_be_typed_as_the_source_spells_it(command):
+    """Python reads the micro sign as a Greek mu."""
+    source = "@kernel\ndef fµ[Nµ](µ: float, yµ: Tensor[float32, Nµ], i: Index):\n    yµ[i] = µ\n"
+    write(Path("micro.py"), PYTHON + source)
+    command("run micro.py --backend simulator --kernel fµ µ=2.5 --size Nµ=3 --save yµ=y.npy")
+    assert np.load("y.npy").tolist() == [2.5] * 3
