@@ -8,7 +8,7 @@ PYTEST_DONT_REWRITE: or pytest, which has a plugin here, would warn if a program
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 __all__ = [
     "CompileError",
