@@ -15,7 +15,7 @@ import torch
 from torch.autograd import forward_ad
 
 from lanewise.core.errors import LaunchError
-from lanewise.runtime.tensors.torch_tensors import CAPTURED, is_captured
+from lanewise.runtime.tensors.torch_tensors import CAPTURED, is_differentiating
 from lanewise.torch.gradients import Formula, Step
 from lanewise.torch.running import Compilation, Runner
 from lanewise.torch.signature import Signature
@@ -85,7 +85,7 @@ class Operator:
 
         def write(*arguments: Any) -> Any:
             for name, place in self._mutated.items():
-                if is_captured(torch, arguments[place]):
+                if is_differentiating(torch) and _is_captured(arguments[place]):
                     raise LaunchError(f"{signature.name}: `{name}` is written by the kernel, but {CAPTURED}")
             return overload(*arguments)
 
@@ -161,6 +161,16 @@ class Operator:
             if dtype.is_floating_point and tensor.dtype is not torch.float64 and name not in signature.mutated:
                 cast[signature.tensors[name]] = tensor.to(dtype)
         return cast
+
+
+def _is_captured(tensor: Any) -> bool:
+    """Only PyTorch knows what a wrapped tensor is a view of, and it tells by refusing a write of no elements."""
+    try:
+        with torch.no_grad():
+            tensor.unsqueeze(0)[:0].zero_()
+    except RuntimeError:
+        return True
+    return False
 
 
 def _function(name: str, **methods: Any) -> Any:

@@ -250,16 +250,30 @@ def test_a_transform_may_write_a_tensor_before_saving_it(device, compile_whole, 
     assert gradient(torch.ones(3, device=device)).tolist() == [2, 2, 2]
 
 
-@pytest.mark.parametrize("way", ["op", "compiled op", "plain launch"])
+@pytest.mark.parametrize("way", ["op", "op on a view", "compiled op", "plain launch"])
 def test_a_transform_writes_no_tensor_from_outside(device, compile_whole, way):
     outer, plain = torch.ones(3, device=device), ADD.compile(BACKENDS[device])
     write = plain if way == "plain launch" else add_into
     for _ in range(4):  # for a shortcut
         write(outer, outer, outer)
-    gradient = torch.func.grad(lambda weight: ((weight * outer).sum(), write(outer, outer, outer))[0])
+
+    @torch.func.grad
+    def gradient(weight):
+        loss = (weight * outer).sum()
+        write(*[outer[:] if way == "op on a view" else outer] * 3)
+        return loss
+
     with pytest.raises((LaunchError, RuntimeError), match=r"`out` .* comes from outside the function"):
         (compile_whole(gradient) if way == "compiled op" else gradient)(torch.ones(3, device=device))
     assert outer.tolist() == [16] * 3
+
+
+def test_a_transform_writes_no_array_of_a_tensor_from_outside():
+    outer, run = torch.ones(3), ADD.compile("simulator")
+    arrays = [outer.numpy()] * 3
+    with pytest.raises(LaunchError, match="comes from outside the function"):
+        torch.func.grad(lambda weight: ((weight * outer).sum(), run(*arrays))[0])(torch.ones(3))
+    assert outer.tolist() == [1] * 3
 
 
 def test_a_lazily_negated_tensor_is_read_but_not_written():

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from lanewise.core.dtypes import DType
+from lanewise.core.errors import LaunchError
 from lanewise.core.launch.views import HOST, Device, TensorView
 from lanewise.runtime.tensors.adapter import Adapter, Borrowed, Guard, Unusable, dtype_named
 
@@ -15,19 +16,22 @@ _DUAL = "it has a forward-mode tangent, which would no longer match its values; 
 CAPTURED = "it comes from outside the function that torch.func differentiates, which would miss the write; pass it in"
 
 
-def is_captured(torch: ModuleType, tensor: object) -> bool:
-    """At each use of an outer tensor, `torch.func.grad` wraps it anew, and keeps a version that no write can raise."""
+def is_differentiating(torch: ModuleType) -> bool:
+    """At each use of an outer tensor, `torch.func.grad` wraps it anew, and keeps a version that no write can raise.
+
+    Only outer tensors can come to a plain launch, since the function's own have no address.
+    """
     if not torch._C._are_functorch_transforms_active():
         return False
     functorch = torch._C._functorch
-    level = functorch.maybe_get_level(tensor)
-    transforms = functorch.get_interpreter_stack() or ()
-    return any(each.key() == functorch.TransformType.Grad and each.level() > level for each in transforms)
+    return any(each.key() == functorch.TransformType.Grad for each in functorch.get_interpreter_stack() or ())
 
 
 def raise_version(owner: object) -> None:
     """For a write to another library's array, whose memory may belong to a PyTorch tensor."""
     if (torch := sys.modules.get("torch")) and isinstance(owner, getattr(torch, "Tensor", ())):
+        if is_differentiating(torch):
+            raise LaunchError(f"the kernel writes an array that views a PyTorch tensor, but {CAPTURED}")
         torch.autograd.graph.increment_version(owner)
 
 
@@ -86,7 +90,7 @@ class TorchAdapter(Adapter):
     def _why_read_only(self, tensor: Any) -> str | None:
         if tensor.requires_grad and self._is_grad_enabled():
             return _TRACKED
-        if is_captured(self._torch, tensor):
+        if is_differentiating(self._torch):
             return CAPTURED
         forward_ad = self._forward_ad
         return _DUAL if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None else None
