@@ -72,8 +72,9 @@ class LiveFunction:
         return Span(self.source.file, number, len(line) - len(line.lstrip()) + 1, number, len(line) + 1)
 
     def captures(self) -> Mapping[str, Capture]:
-        # What has been deleted since, as in `del SCALE`, keeps its last value.
-        now = self._last_seen = self._last_seen | self._look_up()
+        # What has been deleted since the definition, as in `del SCALE`, keeps its last value.
+        now = self._last_seen | self._look_up()
+        self._last_seen = {name: now[name] for name in self._at_definition}
         if changed := {name for name, then in self._at_definition.items() if now[name] != then}:
             return now | {name: self._at_definition[name] for name in changed & varying_names(self._places)}
         return now

@@ -408,3 +408,12 @@ def test_a_deleted_constant_keeps_its_last_value(tmp_path):
     assert mapped(module.f)[0] == 2
     del module.GAIN
     assert mapped(module.f)[0] == 2
+
+
+def test_a_builtin_that_was_hidden_for_a_while_comes_back(tmp_path):
+    module = execute(write(tmp_path / "hiding.py", python_map("max(x[i], 2.0)")))
+    module.max = 5
+    with pytest.raises(CompileError, match="`max` is a constant"):
+        mapped(module.f)
+    del module.max
+    assert mapped(module.f) == [2, 2, 3, 4]
