@@ -85,6 +85,7 @@ class Launch:
         self.backend, self.exact, self.backend_options = backend, exact, backend_options
         self._grid, self._blocks, self._seed, self._meta = grid, blocks, seed, meta
         self.definition = definition = one_of(kernels_in(file, kernel_name))
+        dtypes = as_declared(dtypes, definition.dtype_variables)
         require_used([definition], dtypes, meta)
         texts = as_declared(options.settings(words, str, "NAME=VALUE"), definition.survey.parameters)
         self.saves = saves = as_declared(saves, definition.survey.parameters)

@@ -52,14 +52,16 @@ def require_known(names: Iterable[str], known: Collection[str], what: str) -> No
             )
 
 
-def require_used(kernels: Sequence[Definition], dtypes: Iterable[str], meta: Iterable[str]) -> None:
+def require_used(kernels: Sequence[Definition], dtypes: Mapping[str, DType], meta: Iterable[str]) -> None:
     """Each --dtype and --meta must mean something to at least one of the kernels."""
-    require_known(dtypes, sorted({name for each in kernels for name in each.dtype_variables}), "a dtype variable")
+    variables = sorted({name for each in kernels for name in each.dtype_variables})
+    require_known(as_declared(dtypes, variables), variables, "a dtype variable")
     require_known(meta, sorted({name for each in kernels for name in each.survey.meta}), "a gpu.meta")
 
 
-def left_open(kernel: Definition, dtypes: Collection[str], meta: Collection[str]) -> list[str]:
+def left_open(kernel: Definition, dtypes: Mapping[str, DType], meta: Collection[str]) -> list[str]:
     """The options that the kernel still needs before it has an IR."""
+    dtypes = as_declared(dtypes, kernel.dtype_variables)
     return [f"--dtype {name}=DTYPE" for name in kernel.dtype_variables if name not in dtypes] + [
         f"--meta {name}=INTEGER" for name in kernel.unset_meta(meta)
     ]
@@ -71,6 +73,7 @@ def specialised(
     """The kernel's IR, under those of the settings that it uses."""
     if needed := left_open(kernel, dtypes, meta):
         raise click.UsageError(f"{kernel.name} needs {' and '.join(needed)}")
+    dtypes = as_declared(dtypes, kernel.dtype_variables)
     return kernel.specialise(
         {name: dtypes[name] for name in kernel.dtype_variables},
         {name: value for name, value in meta.items() if name in kernel.survey.meta},

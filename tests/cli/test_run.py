@@ -220,7 +220,8 @@ def test_save_replaces_arrays_and_nothing_else(command):
 
 def test_a_name_may_be_typed_as_the_source_spells_it(command):
     """Python reads the micro sign as a Greek mu."""
-    source = "@kernel\ndef fµ[Nµ](µ: float, yµ: Tensor[float32, Nµ], i: Index):\n    yµ[i] = µ\n"
+    source = "@kernel\ndef fµ[Tµ, Nµ](µ: Tµ, yµ: Tensor[Tµ, Nµ], i: Index):\n    yµ[i] = µ\n"
     write(Path("micro.py"), PYTHON + source)
-    command("run micro.py --backend simulator --kernel fµ µ=2.5 --size Nµ=3 --save yµ=y.npy")
+    command("run micro.py --backend simulator --kernel fµ µ=2.5 --size Nµ=3 --dtype Tµ=float64 --save yµ=y.npy")
     assert np.load("y.npy").tolist() == [2.5] * 3
+    assert "float16" in command("ir micro.py --dtype Tµ=float16")
