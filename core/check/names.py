@@ -44,8 +44,7 @@ def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] 
                 pending += _bindings(at, found.unit, other.path + found.members, variables)
             case facts.Import(span, module, prefix):
                 path = prefix + found.members
-                is_provided = path and found.unit.provided(".".join([module, *path[:-1]]), path[-1])
-                imported = None if is_provided else _imported(found.unit, module)
+                imported = None if _is_provided(found.unit, module, path) else _imported(found.unit, module)
                 if imported and path:
                     pending += _bindings(at, imported, path, None)
                 else:
@@ -55,7 +54,7 @@ def resolve(at: Site, unit: Unit, name: facts.Global, variables: frozenset[str] 
     if pending or not ends:
         message = f"`{spelling(name)}` leads in a circle, or through more than {_MAX_LINKS} other names"
         raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Define it in one file, and import it from there.")
-    if rival := next((each for each in ends if _identity(each) != _identity(ends[0])), None):
+    if rival := next((each for each in ends[1:] if _identity(each) != _identity(ends[0])), None):
         first, second = sorted([ends[0].binding.span, rival.binding.span])
         message = f"because of a `*`, `{spelling(name)}` is bound both at {first} and at {second}"
         raise at.refusal(Problem.UNRESOLVED_IMPORT, message, "Import the one that you mean by name, after the `*`.")
@@ -86,8 +85,6 @@ def _bindings(at: Site, unit: Unit, path: tuple[str, ...], variables: frozenset[
     if may_be_forwarded and (forwarded := _offered(at, unit, module.forwards, path)):
         return forwarded
     own, later = _own_binding(unit, path)
-    if not own and (provider := next((each for each in later if unit.provided(each.module, name)), None)):
-        return [Found(unit, provider, path)]
     if found := own + _offered(at, unit, later, path):
         return found
     if foreign := [each for each in later if not unit.imported(each.module)]:
@@ -114,6 +111,9 @@ def _offered(at: Site, unit: Unit, wildcards: Sequence[facts.Import], path: tupl
     while pending:
         at.context.budget.spend(1, at.span)
         importer, wildcard = pending.pop()
+        if _is_provided(importer, wildcard.module, path):
+            found.append(Found(importer, wildcard, path))
+            continue
         other = _imported(importer, wildcard.module)
         if other is None or other in seen:
             continue
@@ -127,6 +127,10 @@ def _offered(at: Site, unit: Unit, wildcards: Sequence[facts.Import], path: tupl
             found, onward = found + own, tuple(later)
         pending += [(other, each) for each in onward]
     return found
+
+
+def _is_provided(unit: Unit, module: str, path: tuple[str, ...]) -> bool:
+    return bool(path and unit.provided(".".join([module, *path[:-1]]), path[-1]))
 
 
 def _imported(unit: Unit, module: str) -> Unit | None:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
 from tree_sitter import Node
@@ -28,14 +29,21 @@ def bind_imports(names: Namespace, statement: Node) -> None:
         name = _module_name(names, field(item, "name") if alias else item)
         bound = identifier(names.document, alias) if alias else name
         if module is not None:
-            names.bind(bound, facts.Import(span, module, (name,)))
-            names.submodules[bound] = facts.Import(span, module + name if module.endswith(".") else f"{module}.{name}")
+            submodule = facts.Import(span, module + name if module.endswith(".") else f"{module}.{name}")
+            is_submodule = _is_this_package(names, module) and name not in names.entries
+            names.bind(bound, submodule if is_submodule else facts.Import(span, module, (name,)))
+            names.submodules[bound] = submodule
         elif alias or "." not in name:
             names.bind(bound, facts.Import(span, name))
         else:
             package = name.partition(".")[0]
             names.bind(package, facts.Import(span, package))
             names.submodules[name] = facts.Import(span, name)
+
+
+def _is_this_package(names: Namespace, module: str) -> bool:
+    file, folders = Path(names.document.source.file), tuple(module.split("."))
+    return file.name == "__init__.py" and (module == "." or file.parent.parts[-len(folders) :] == folders)
 
 
 def _module_name(names: Namespace, node: Node) -> str:
@@ -133,13 +141,21 @@ def candidates(module: str, folder: Path) -> list[Path]:
     else:
         # A file inside a package may import by the package's full name.
         roots = [folder, *(package.parent for package in (folder, *folder.parents) if package.name == names[0])]
-        roots += _project_roots(folder) if names[0] != "lanewise" else ()
-    bases = [root.joinpath(*names) for root in roots]
-    files = [file for base in bases for file in (base / "__init__.py", base.parent / f"{base.name}.py")]
+        roots += _project_roots(folder, names[0])
+    files = [file for root in roots for file in _files_of(root.joinpath(*names))]
     return files if all(names) else files[:1]
 
 
-def _project_roots(folder: Path) -> tuple[Path, ...]:
-    """Where a project's packages are, for its tests and scripts."""
-    project = next((each for each in (folder, *folder.parents) if os.path.isfile(each / "pyproject.toml")), None)
-    return (project / "src", project) if project else ()
+def _files_of(base: Path) -> tuple[Path, Path]:
+    return base / "__init__.py", base.parent / f"{base.name}.py"
+
+
+def _project_roots(folder: Path, package: str) -> list[Path]:
+    """Where a project's tests and scripts find its package. If two places have one, only a run could tell which."""
+    own = takewhile(lambda each: each.name != "site-packages", (folder, *folder.parents))
+    project = next((each for each in own if os.path.isfile(each / "pyproject.toml")), None)
+    if project is None or package == "lanewise":
+        return []
+    roots = [project / "src", project]
+    holding = [root for root in roots if any(map(os.path.isfile, _files_of(root / package)))]
+    return [] if len(holding) > 1 else holding or roots

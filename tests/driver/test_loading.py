@@ -140,19 +140,40 @@ def test_a_projects_tests_import_from_its_packages(tmp_path, layout):
     assert mapped(lanewise.load(file).f) == [2, 4, 6, 8]
 
 
+@pytest.mark.parametrize("line", ["from . import gains", "from acme import gains", "import acme.gains as gains"])
+def test_a_package_offers_the_modules_that_it_imports(tmp_path, line):
+    write(tmp_path / "acme" / "__init__.py", line)
+    write(tmp_path / "acme" / "gains.py", "GAIN = 2.0")
+    assert mapped(lanewise.load(write(tmp_path / "k.py", python_map("acme.gains.GAIN", "import acme"))).f)[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("importer", "others"),
+    [("tests/k.py", ["settings.py", "src/settings.py"]), (".venv/lib/site-packages/library/k.py", ["settings.py"])],
+)
+def test_a_projects_module_is_not_taken_where_python_may_mean_another(tmp_path, importer, others):
+    for name in ("pyproject.toml", *others):
+        write(tmp_path / name, "GAIN = 2.0")
+    with pytest.raises(CompileError, match="not a source file of this project"):
+        lanewise.load(write(tmp_path / importer, python_map("GAIN", "from settings import GAIN")))
+
+
 @pytest.mark.parametrize(
     ("line", "name"),
     [
         ("from acme.tensor import Vector", "Vector"),
         ("from acme.tensor import *", "Vector"),
         ("import acme.tensor", "acme.tensor.Vector"),
+        ("from acme import *", "tensor.Vector"),
+        ("from prelude import Vector", "Vector"),
     ],
 )
 def test_a_projects_own_class_may_be_a_provided_tensor(tmp_path, line, name):
     write(tmp_path / "pyproject.toml", "")
     write(tmp_path / "lanewise.toml", '[tensors."acme.tensor"]\nVector = { dtype = "float32", rank = 1 }\n')
     write(tmp_path / "src" / "acme" / "__init__.py", "")
-    write(tmp_path / "src" / "acme" / "tensor.py", "class Vector: ...\n")
+    write(tmp_path / "src" / "acme" / "tensor.py", b"class Vector: ...  # caf\xe9\n")
+    write(tmp_path / "tests" / "prelude.py", "from acme.tensor import *")
     source = python_map("x[i] + 1", line).replace("Tensor[float32, int]", name)
     assert mapped(lanewise.load(write(tmp_path / "tests" / "k.py", source)).f) == [2, 3, 4, 5]
 
