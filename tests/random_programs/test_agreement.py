@@ -38,13 +38,13 @@ def cases(backend, count, *marks):
     ("backend", "seed"),
     cases("simulator", QUICK)
     + cases("triton-interpreter", 12)
-    + cases("triton", QUICK, pytest.mark.gpu)
-    + cases("triton-wandering", QUICK, pytest.mark.gpu)
+    + cases("triton", QUICK, pytest.mark.gpu, pytest.mark.needs("triton"))
+    + cases("triton-wandering", QUICK, pytest.mark.gpu, pytest.mark.needs("triton"))
     + cases("opencl-straying", 24, pytest.mark.needs("opencl"))
     + cases("mlir", 24, pytest.mark.needs("mlir"))
-    + cases("cuda", QUICK, pytest.mark.gpu)
-    + cases("ptx-straying", QUICK, pytest.mark.gpu)
-    + cases("cuda-straying", QUICK, pytest.mark.gpu),
+    + cases("cuda", QUICK, pytest.mark.gpu, pytest.mark.needs("cuda"))
+    + cases("ptx-straying", QUICK, pytest.mark.gpu, pytest.mark.needs("ptx"))
+    + cases("cuda-straying", QUICK, pytest.mark.gpu, pytest.mark.needs("cuda")),
 )
 def test_agrees_with_the_reference(backend, seed):
     program = random_program(seed, small=backend == "triton-interpreter")

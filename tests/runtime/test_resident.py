@@ -9,6 +9,7 @@ import pytest
 from runtime.kernels import ADD, DOUBLE, compiled
 from runtime.producers import Capsules, Interface, floats
 from runtime.queued import GATHER, QUEUED, connection_of, spy
+from support import backends
 
 import lanewise
 from lanewise import KernelFault, LaunchError, PluginError, synchronize, to_device
@@ -16,7 +17,7 @@ from lanewise.backends import queues
 from lanewise.core.dtypes import DType
 from lanewise.runtime.tensors.numpy_arrays import to_numpy
 
-ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("triton", "cuda", "ptx")]
+ON_GPU = backends.params("triton", "cuda", "ptx")
 
 
 @pytest.fixture(params=["simulator", "mock", *QUEUED, *ON_GPU])
@@ -143,8 +144,7 @@ def test_a_device_keeps_one_until_its_launch_ends(mock):
     assert out.numpy()[0] == 2 and watched() is None
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", ["triton", "cuda"])
+@pytest.mark.parametrize("name", backends.params("triton", "cuda"))
 def test_torch_sees_the_same_memory(name):
     torch = pytest.importorskip("torch")
     resident = to_device(floats(1, 2), name)
