@@ -62,10 +62,9 @@ def test_the_schema_follows_the_parameters_and_effects():
 
 def test_writing_in_place(device):
     x, out = torch.arange(5.0, device=device), torch.zeros(10, device=device)
-    for _ in range(4):
-        before = out._version
+    for launch in range(1, 5):
         assert add_into(x, out=out[::2], y=x) is None
-        assert out._version > before and x._version == 0
+        assert out._version == 2 * launch and x._version == 0  # the op raises it, and so does its launch
     assert out.tolist() == [0, 0, 2, 0, 4, 0, 6, 0, 8, 0]
 
 
